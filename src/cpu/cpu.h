@@ -1,0 +1,26 @@
+/* The CPU code generator: from optimised IR to one C file. */
+#pragma once
+
+#include "ir/ir.h"
+
+typedef enum Isa { ISA_PORTABLE, ISA_AVX2, ISA_AVX512 } Isa;
+
+/* An access that can fault. */
+typedef struct CpuSite {
+    Loc loc;
+    int param; /* the pointer's argument, or -1 */
+    Op op;
+} CpuSite;
+
+typedef struct CpuCode {
+    const char *source;       /* defines CPU_ENTRY_NAME, a CpuEntry; see support/abi.h */
+    const char *const *flags; /* for the C compiler, beyond those for a shared library; ends with NULL */
+    size_t scratch_size;      /* for each thread, aligned to 64 */
+    const CpuSite *sites;
+    size_t site_count;
+    /* Roughly the nanoseconds of one program, counting one round of each loop whose length is not constant. */
+    double cost;
+    bool has_unknown_loops;
+} CpuCode;
+
+CpuCode generate_c(const Func *f, Isa isa);

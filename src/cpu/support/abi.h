@@ -1,0 +1,24 @@
+/* How the runtime calls generated code. Both include this text, so it uses no other header. */
+#ifndef EFT_CPU_ABI_H
+#define EFT_CPU_ABI_H
+
+typedef struct CpuArgument {
+    unsigned long long bits;       /* the value, zero-extended */
+    unsigned long long begin, end; /* a pointer's storage, if its Param has an extent */
+} CpuArgument;
+
+/* One for each thread. Before an access that it cannot check, the code sets `site` and `program`, so that the runtime
+ * can name them if the hardware faults. After a failed check it sets all three. */
+typedef struct CpuFault {
+    volatile int site;
+    volatile int program[3];
+    unsigned long long address;
+} CpuFault;
+
+/* Runs the programs from `first` up to `last`, counted with axis 0 fastest. Returns 0, or 1 at a failed check. */
+typedef int CpuEntry(const CpuArgument *arguments, const int *grid, long long first, long long last, void *scratch,
+                     CpuFault *fault);
+
+#define CPU_ENTRY_NAME "eft_programs"
+
+#endif

@@ -1,0 +1,162 @@
+/* The tile IR: SSA in one flat array, with structured control flow. Definitions precede uses.
+ *
+ * A region is a run of instructions from an opener to its END. It has slots: values that jumps set, that a loop reads
+ * through CARRIED, and that the code after it reads through RESULT. Conditions are scalars, so a program never
+ * diverges.
+ *
+ *     BLOCK         IF c          FOR first..., count       LOOP first...
+ *       ...           ...           CARRIED for each slot     CARRIED for each slot
+ *                   ELSE            COUNTER                   ...
+ *                     ...           ...
+ *     END           END           END                       END
+ *     RESULT for each slot
+ *
+ * An arm ends with a jump, LEAVE or REPEAT, to its own region or to any around it; that is all of `return`, `break` and
+ * `continue` too. The end of an arm with no jump is never reached. A FOR leaves by itself, with its slots as they
+ * stand, once it has gone round `count` times. Leaving region 0 ends the function. A value is visible to the end of its
+ * arm. */
+#pragma once
+
+#include "ir/ops.h"
+#include "ir/type.h"
+
+/* An index into a function's instructions. 0 is none. */
+typedef uint32_t Ref;
+
+typedef struct Func Func;
+
+typedef enum AtomicOp {
+    ATOMIC_ADD, /* 32 and 64 bits, f16 and bf16 */
+    ATOMIC_MIN, /* this and the next four: integers of 32 and 64 bits */
+    ATOMIC_MAX,
+    ATOMIC_AND,
+    ATOMIC_OR,
+    ATOMIC_XOR,
+    ATOMIC_EXCHANGE,        /* 32 and 64 bits */
+    ATOMIC_COMPARE_AND_SWAP /* 16, 32 and 64 bits, compared as bits */
+} AtomicOp;
+
+typedef enum Ordering { RELAXED, ACQUIRE, RELEASE, ACQUIRE_RELEASE } Ordering;
+typedef enum Scope { SCOPE_GPU, SCOPE_BLOCK, SCOPE_SYSTEM } Scope;
+/* Triton's cache modifiers and eviction policies, which change no value. */
+typedef enum Caching { CACHE_DEFAULT, CACHE_CA, CACHE_CG, CACHE_CS, CACHE_CV, CACHE_WB, CACHE_WT } Caching;
+typedef enum Eviction { EVICT_NORMAL, EVICT_FIRST, EVICT_LAST } Eviction;
+
+typedef struct Access {
+    uint8_t caching, eviction;
+    uint8_t atomic, ordering, scope;
+    bool is_volatile;
+} Access;
+
+/* The operands of LOAD, STORE and ATOMIC. */
+enum { ACCESS_POINTER, ACCESS_MASK, ACCESS_VALUE, ACCESS_EXPECTED };
+
+/* How REDUCE and SCAN combine n tiles of one shape. The combiner is a pure function of scalars: n on the left, then n
+ * on the right, leaving with n. It is associative, and for REDUCE commutative. There is no initial value. */
+typedef struct Fold {
+    const Func *combiner;
+    uint32_t bits; /* the index bits to combine over, never none; for SCAN they are adjacent */
+} Fold;
+
+/* The least that a DOT of f32 may keep of its inputs; a device may keep more. Both inputs have one type. c and the
+ * result are i32 for i8 inputs, f64 for f64, and otherwise f32. */
+typedef enum Precision { PRECISION_IEEE, PRECISION_TF32 } Precision;
+
+typedef struct Inst {
+    uint8_t op;   /* an Op */
+    uint8_t elem; /* an Elem; VOID if there is no value */
+    Shape shape;
+    Loc loc;
+    uint32_t count;
+    const Ref *args;
+    union {
+        uint64_t bits;
+        int64_t scale;
+        IndexMap map;
+        Fold fold;
+        Access access;
+        Precision precision;
+        Ref target;
+        struct {
+            uint32_t index;
+            Ref owner; /* also of ELSE and END */
+        };
+        struct {
+            Ref otherwise; /* an IF's ELSE */
+            Ref end;
+            uint32_t slots;
+        } region;
+    };
+} Inst;
+
+typedef struct Param {
+    const char *name;
+    Elem elem;
+    Elem pointee; /* of a pointer: what messages count in */
+
+    /* What the launch has found, for passes and back ends. The front end leaves them zero, which promises nothing. */
+    bool is_one;
+    bool is_aligned;    /* an integer, or an address, divisible by 16 */
+    bool has_extent;    /* the pointer's storage is known, so its accesses can be checked */
+    bool is_small;      /* and 32-bit offsets reach all of it */
+    uint16_t alias_set; /* pointers in different non-zero sets have no written byte in common */
+    uint16_t same_as;   /* 1 + an earlier parameter with this address and storage */
+} Param;
+
+/* No axis of a small grid has more programs than this, so that program_id times a usual block size cannot wrap. */
+enum { SMALL_GRID = 1 << 19 };
+
+struct Func {
+    Job *job;
+    const char *name;
+    LIST(Param) params;
+    bool has_small_grid;
+    LIST(Inst) insts;
+    Loc loc; /* given to the instructions that are built next */
+    struct Builder *builder;
+};
+
+static inline const Inst *inst(const Func *f, Ref ref)
+{
+    return &f->insts.items[ref];
+}
+
+static inline bool is_loop(Op op)
+{
+    return op == OP_FOR || op == OP_LOOP;
+}
+
+static inline Ref carried(Ref loop, uint32_t slot)
+{
+    return loop + 1 + slot;
+}
+
+static inline Ref counter(const Func *f, Ref loop)
+{
+    return carried(loop, inst(f, loop)->region.slots);
+}
+
+static inline Ref trip_count(const Func *f, Ref loop)
+{
+    return inst(f, loop)->args[inst(f, loop)->region.slots];
+}
+
+/* Of a region, a REDUCE or a SCAN. */
+static inline Ref result(const Func *f, Ref owner, uint32_t index)
+{
+    return (op_is(inst(f, owner)->op, OPENS) ? inst(f, owner)->region.end : owner) + 1 + index;
+}
+
+static inline int lane_bits(const Func *f, Ref ref)
+{
+    return shape_bits(inst(f, ref)->shape);
+}
+
+static inline bool is_const(const Func *f, Ref ref, uint64_t bits)
+{
+    return inst(f, ref)->op == OP_CONST && inst(f, ref)->bits == bits;
+}
+
+const char *ir_text(const Func *f);
+/* Fails, as an internal error, if `f` breaks a rule of this file or of ops.h. */
+void ir_verify(const Func *f);

@@ -1,0 +1,21 @@
+/* The passes between the front end and the code generators. */
+#pragma once
+
+#include "ir/ir.h"
+
+/* Takes the front end's function, with the launch's facts filled into its Params, and returns one with the same Params.
+ * Code generators can count on the following.
+ *   - Nothing is unused, and combiners are straight-line code: PARAMs, CONSTs and element-wise ops, then one LEAVE.
+ *   - Floats of 8 and 16 bits are only moved, selected, bitcast, multiplied by DOT or added by ATOMIC, and f16 and bf16
+ *     are cast to and from f32 alone. DOT has no 8-bit floats. Floats are cast to and from integers of 32 and 64 bits
+ *     alone.
+ *   - A tile of pointers or integers that a loop advances by a scalar is an invariant tile plus a carried scalar.
+ *   - Offsets into large storage are 64 bits wide. */
+Func *optimize(const Func *f, const eft_options *options);
+
+/* For each Param, an access that may write through it, or 0. Works before `optimize` too. */
+Ref *find_writes(const Func *f);
+
+/* Whether programs may wait for one another, by volatile accesses, ordered atomics or the results of atomics. They must
+ * then start in index order; otherwise they may be reordered or packed. */
+bool programs_communicate(const Func *f);

@@ -1,0 +1,11 @@
+/* From C text to loaded code, through the system's compiler and the disk cache. */
+#pragma once
+
+#include "base/status.h"
+
+typedef struct NativeCode NativeCode;
+
+/* `flags` ends with NULL, and gives the optimisation level and the instruction set. */
+eft_status native_load(const char *source, const char *const *flags, NativeCode **code);
+void *native_symbol(NativeCode *code, const char *name);
+void native_release(NativeCode *code);
