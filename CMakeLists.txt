@@ -12,6 +12,31 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-
 add_compile_definitions(_GNU_SOURCE)
 find_package(Threads REQUIRED)
 
+# The build tree holds the Python package just as the wheel does, and its parts find each other by relative paths.
+set(package ${PROJECT_BINARY_DIR}/python/eft)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+
+# Builds `target` into `folder` of the package, and installs it there.
+function(package_target target folder)
+    file(RELATIVE_PATH to_lib ${package}/${folder} ${package}/lib)
+    set_target_properties(${target} PROPERTIES
+        ARCHIVE_OUTPUT_DIRECTORY ${package}/${folder}
+        LIBRARY_OUTPUT_DIRECTORY ${package}/${folder}
+        RUNTIME_OUTPUT_DIRECTORY ${package}/${folder}
+        INSTALL_RPATH "$ORIGIN/${to_lib}")
+    install(TARGETS ${target} DESTINATION ${folder})
+endfunction()
+
+# Likewise for a source file, which becomes `path` in the package.
+function(package_file source path)
+    string(MAKE_C_IDENTIFIER copy_${path} target)
+    get_filename_component(folder ./${path} DIRECTORY)
+    add_custom_command(OUTPUT ${package}/${path} COMMAND ${CMAKE_COMMAND} -E copy ${source} ${package}/${path}
+                       DEPENDS ${source} VERBATIM)
+    add_custom_target(${target} ALL DEPENDS ${package}/${path})
+    install(FILES ${source} DESTINATION ${folder})
+endfunction()
+
 # The prelude, and the headers that generated C starts with, are built into the library as text.
 file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/prelude/*.py src/*/support/*.h)
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE embedded_paths)
@@ -32,3 +57,24 @@ target_link_libraries(eft_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(eft SHARED)
 target_link_libraries(eft PUBLIC eft_objects)
+package_target(eft lib)
+package_file(${PROJECT_SOURCE_DIR}/include/eft.h include/eft.h)
+
+# The command and the extension see the library through eft.h alone.
+add_library(eft_public INTERFACE)
+target_include_directories(eft_public INTERFACE include)
+target_link_libraries(eft_public INTERFACE eft)
+
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+if(command_sources)
+    add_executable(eft_command ${command_sources})
+    set_target_properties(eft_command PROPERTIES OUTPUT_NAME eft)
+    target_link_libraries(eft_command PRIVATE eft_public)
+    target_link_options(eft_command PRIVATE LINKER:--warn-unresolved-symbols,--allow-shlib-undefined)
+    package_target(eft_command bin)
+endif()
+
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(Python_FOUND OR SKBUILD)
+    add_subdirectory(python)
+endif()
