@@ -61,6 +61,18 @@ eft_status eft_device_open(const char *name, eft_device **device);
 const eft_device_info *eft_device_describe(const eft_device *device);
 /* Waits for all of the device's streams. */
 eft_status eft_device_synchronize(eft_device *device);
+
+typedef enum eft_fault {
+    EFT_FAULT_OTHER,
+    EFT_FAULT_ADDRESS,
+    EFT_FAULT_ALIGNMENT,
+    EFT_FAULT_ASSERT,
+    EFT_FAULT_TRAP,
+    EFT_FAULT_DEADLOCK /* or a divergent barrier */
+} eft_fault;
+
+/* The kind of the latest EFT_KERNEL_FAULT on a GPU or the sim. */
+eft_fault eft_device_fault(const eft_device *device);
 /* 0 when there is no driver. */
 int eft_cuda_device_count(void);
 
@@ -106,6 +118,15 @@ eft_status eft_free(eft_device *device, void *memory);
 /* Either side may be in host or device memory. Both calls are queued on `stream`. */
 eft_status eft_copy(eft_device *device, eft_stream *stream, void *to, const void *from, size_t size);
 eft_status eft_fill(eft_device *device, eft_stream *stream, void *memory, uint8_t byte, size_t size);
+
+typedef struct eft_memory_info {
+    eft_memory_kind kind;
+    void *start;
+    size_t size;
+} eft_memory_info;
+
+/* Finds the allocation or PTX variable that holds `address`, on a GPU or the sim. Else gives EFT_NOT_FOUND. */
+eft_status eft_memory_describe(eft_device *device, const void *address, eft_memory_info *info);
 
 /* Values: the arguments of a launch, and what a host says of the names that a kernel uses */
 
@@ -281,6 +302,9 @@ typedef struct eft_entry_config {
     /* For the sim: ordinary host memory that the kernel may reach too. An array with no storage allows all of it. */
     const eft_array *host_arrays;
     size_t host_array_count;
+    /* For the sim: receives the text of each printf, on any thread. NULL writes it to standard output. */
+    void (*print)(const char *text, size_t length);
+    bool cooperative; /* the blocks may wait for each other */
 } eft_entry_config;
 
 eft_status eft_ptx_create(eft_device *device, const char *text, eft_ptx **ptx);

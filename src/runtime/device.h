@@ -26,6 +26,7 @@ typedef struct DeviceOps {
     eft_status (*fill)(eft_device *, eft_stream *, void *, uint8_t, size_t);
 
     /* NULL on the CPU. */
+    eft_status (*memory_describe)(eft_device *, const void *, eft_memory_info *);
     eft_status (*ptx_create)(eft_device *, const char *, eft_ptx **);
     void (*ptx_destroy)(eft_ptx *);
     eft_status (*ptx_variable)(eft_ptx *, const char *, void **, size_t *);
@@ -38,6 +39,7 @@ typedef struct DeviceOps {
 struct eft_device {
     const DeviceOps *ops;
     eft_device_info info;
+    _Atomic eft_fault fault; /* for eft_device_fault */
 };
 
 struct eft_ptx {
