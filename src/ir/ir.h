@@ -126,6 +126,16 @@ static inline bool is_loop(Op op)
     return op == OP_FOR || op == OP_LOOP;
 }
 
+static inline bool is_jump(Op op)
+{
+    return op == OP_LEAVE || op == OP_REPEAT;
+}
+
+static inline bool is_access(Op op)
+{
+    return op == OP_LOAD || op == OP_STORE || op == OP_ATOMIC;
+}
+
 static inline Ref carried(Ref loop, uint32_t slot)
 {
     return loop + 1 + slot;
@@ -156,6 +166,9 @@ static inline bool is_const(const Func *f, Ref ref, uint64_t bits)
 {
     return inst(f, ref)->op == OP_CONST && inst(f, ref)->bits == bits;
 }
+
+/* The first jump to `region` that comes after `after`, or 0. */
+Ref next_jump(const Func *f, Ref region, Ref after);
 
 const char *ir_text(const Func *f);
 /* Fails, as an internal error, if `f` breaks a rule of this file or of ops.h. */

@@ -70,6 +70,8 @@ static inline Elem integer_elem(int width, bool has_sign)
     return (Elem)((has_sign ? I8 : U8) + trailing_zeros(width / 8));
 }
 
+int exponent_bias(Elem elem);
+
 /* A constant is its element's bits, zero-extended. */
 int64_t bits_to_integer(Elem elem, uint64_t bits);
 double bits_to_real(Elem elem, uint64_t bits);
