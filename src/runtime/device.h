@@ -50,7 +50,19 @@ struct eft_entry {
     eft_device *device;
 };
 
-/* Each is called at most once for a device. */
+/* Each is called until it succeeds, and by one thread at a time. */
 eft_status open_cpu(eft_device **device);
 eft_status open_sim(eft_device **device);
 eft_status open_cuda(int index, eft_device **device);
+
+/* For a parameter that only other devices need. */
+#define UNUSED __attribute__((unused))
+
+/* For the public calls: returns an error if a pointer that they need is NULL. */
+#define REQUIRE(pointer) \
+    do { \
+        if (!(pointer)) { \
+            set_error(EFT_BAD_ARGUMENT, "%s: %s is NULL", __func__, #pointer); \
+            return EFT_BAD_ARGUMENT; \
+        } \
+    } while (0)

@@ -16,3 +16,6 @@ eft_status host_device_init(HostDevice *device, DeviceOps *ops);
  * no copy. After queued work fails, the stream skips the rest until a wait has reported the failure. */
 eft_status host_enqueue(eft_device *device, eft_stream *stream, eft_status (*work)(void *), void *argument,
                         size_t size);
+
+/* Waits for all queued work, and leaves any failure for a later wait to report. For freeing what that work may use. */
+void host_drain(eft_device *device);

@@ -6,6 +6,8 @@
 /* Runs the items from `first` up to `last`. A failure stops the run; its message is left with set_error. */
 typedef eft_status PoolTask(void *context, int64_t first, int64_t last);
 
+/* Settles the number of threads, or says what is wrong with $EFT_NUM_THREADS. Opening a host device calls it. */
+eft_status pool_configure(void);
 /* $EFT_NUM_THREADS, or the processors that the process may use. The caller of pool_run is one of them. */
 int pool_threads(void);
 

@@ -5,7 +5,8 @@
 
 typedef struct NativeCode NativeCode;
 
-/* `flags` ends with NULL, and gives the optimisation level and the instruction set. */
+/* `flags` ends with NULL, and gives the optimisation level and the instruction set. Loads of the same text share one
+ * copy, its variables included. */
 eft_status native_load(const char *source, const char *const *flags, NativeCode **code);
 void *native_symbol(NativeCode *code, const char *name);
 void native_release(NativeCode *code);
