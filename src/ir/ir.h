@@ -157,6 +157,13 @@ static inline Ref result(const Func *f, Ref owner, uint32_t index)
     return (op_is(inst(f, owner)->op, OPENS) ? inst(f, owner)->region.end : owner) + 1 + index;
 }
 
+/* The region whose slots the instruction's first operands are put in, or 0. */
+static inline Ref region_set_by(const Func *f, Ref ref)
+{
+    const Inst *in = inst(f, ref);
+    return is_jump(in->op) ? in->target : is_loop(in->op) ? ref : 0;
+}
+
 static inline int lane_bits(const Func *f, Ref ref)
 {
     return shape_bits(inst(f, ref)->shape);

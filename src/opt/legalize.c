@@ -1,0 +1,147 @@
+/* Rewrites what narrow types ask for in terms of what every device has; opt.h lists what is left. Arithmetic on narrow
+ * floats is done in f32, which has over twice their precision, so rounding back gives the correctly rounded result. */
+#include "opt/rewrite.h"
+
+#include <math.h>
+
+enum { F32_FRACTION = 23, F32_BIAS = 127 };
+
+static bool is_narrow_float(Elem elem)
+{
+    return is_float(elem) && elem_width(elem) < 32;
+}
+
+static Ref with(Func *f, Op op, Ref x, int64_t constant)
+{
+    return ir_binary(f, op, x, ir_integer_like(f, x, constant));
+}
+
+static Ref convert(Func *f, Ref x, Elem to);
+
+/* Both kinds fit in an f16: e5m2 is its upper byte, and e4m3 is off by a power of two. */
+static Ref widen_byte_float(Func *f, Ref x)
+{
+    Ref byte = ir_cast(f, ir_bitcast(f, x, U8), U16);
+
+    if (inst(f, x)->elem == F8E5)
+        return ir_cast(f, ir_bitcast(f, with(f, OP_SHL, byte, 8), F16), F32);
+    Ref magnitude = with(f, OP_AND, byte, 0x7f), sign = with(f, OP_SHL, with(f, OP_AND, byte, 0x80), 8);
+    Ref scaled = ir_cast(f, ir_bitcast(f, ir_binary(f, OP_OR, sign, with(f, OP_SHL, magnitude, 7)), F16), F32);
+    return ir_select(f, with(f, OP_EQ, magnitude, 0x7f), ir_real_like(f, scaled, NAN),
+                     with(f, OP_MUL, scaled, 1 << (exponent_bias(F16) - exponent_bias(F8E4))));
+}
+
+static Ref narrow_to_byte_float(Func *f, Ref x, Elem to)
+{
+    int fraction = elem_info[to].fraction, bias = exponent_bias(to), dropped = F32_FRACTION - fraction;
+    Ref largest = ir_real_like(f, x, bits_to_real(to, real_to_bits(to, INFINITY)));
+    Ref magnitude = ir_binary(f, OP_MIN, ir_unary(f, OP_ABS, x), largest), bits = ir_bitcast(f, magnitude, U32);
+
+    Ref is_odd = with(f, OP_AND, with(f, OP_SHR, bits, dropped), 1);
+    int64_t rebias = (int64_t)low_mask(dropped - 1) - ((int64_t)(F32_BIAS - bias) << F32_FRACTION);
+    Ref normal = with(f, OP_SHR, with(f, OP_ADD, ir_binary(f, OP_ADD, bits, is_odd), rebias), dropped);
+    /* Adding a number whose last place is the smallest subnormal makes the hardware round. */
+    Ref subnormal =
+        ir_bitcast(f, ir_binary(f, OP_ADD, magnitude, ir_real_like(f, x, ldexp(1, dropped + 1 - bias))), U32);
+    Ref is_subnormal = ir_binary(f, OP_LT, magnitude, ir_real_like(f, x, ldexp(1, 1 - bias)));
+
+    Ref sign = with(f, OP_AND, with(f, OP_SHR, ir_bitcast(f, x, U32), 24), 0x80);
+    Ref byte = ir_binary(f, OP_OR, ir_select(f, is_subnormal, subnormal, normal), sign);
+    byte = ir_select(f, ir_binary(f, OP_NE, x, x), ir_integer_like(f, byte, 0x7f), byte);
+    return ir_bitcast(f, ir_cast(f, byte, U8), to);
+}
+
+/* Rounds toward zero and sets the last bit if anything was lost, so that a second rounding is the only one that counts.
+ */
+static Ref round_to_odd_f32(Func *f, Ref x)
+{
+    Ref nearest = ir_cast(f, x, F32), bits = ir_bitcast(f, nearest, U32);
+    Ref got = ir_unary(f, OP_ABS, ir_cast(f, nearest, F64)), wanted = ir_unary(f, OP_ABS, x);
+    Ref is_over = ir_cast(f, ir_binary(f, OP_LT, wanted, got), U32),
+        is_off = ir_cast(f, ir_binary(f, OP_NE, wanted, got), U32);
+
+    return ir_bitcast(f, ir_binary(f, OP_OR, ir_binary(f, OP_SUB, bits, is_over), is_off), F32);
+}
+
+/* Likewise, for an integer that may have more bits than a double keeps. */
+static Ref round_to_odd_f64(Func *f, Ref x)
+{
+    if (elem_width(inst(f, x)->elem) == 64) {
+        Ref is_long = with(f, OP_NE, with(f, OP_SHR, ir_cast(f, ir_unary(f, OP_ABS, x), U64), 53), 0);
+        Ref sticky = with(f, OP_ADD, with(f, OP_AND, x, 0x7ff), 0x7ff);
+        x = ir_select(f, is_long, with(f, OP_AND, ir_binary(f, OP_OR, x, sticky), ~0x7ff), x);
+    }
+    return ir_cast(f, x, F64);
+}
+
+static Ref convert_to_narrow_float(Func *f, Ref x, Elem to)
+{
+    /* Only bf16 has room for an integer that f32 would round. */
+    if (to == BF16 && is_integer(inst(f, x)->elem) && elem_width(inst(f, x)->elem) >= 32)
+        x = round_to_odd_f64(f, x);
+    x = inst(f, x)->elem == F64 ? round_to_odd_f32(f, x) : convert(f, x, F32);
+    return elem_width(to) == 8 ? narrow_to_byte_float(f, x, to) : ir_cast(f, x, to);
+}
+
+static Ref convert(Func *f, Ref x, Elem to)
+{
+    Elem from = inst(f, x)->elem;
+
+    if (from == to || (is_integer(from) && is_integer(to)))
+        return ir_cast(f, x, to);
+    if (from == I1) {
+        Ref zero = ir_const(f, to, inst(f, x)->shape, 0);
+        return ir_select(f, x, ir_real_like(f, zero, 1), zero);
+    }
+    if (is_narrow_float(from))
+        return convert(f, elem_width(from) == 8 ? widen_byte_float(f, x) : ir_cast(f, x, F32), to);
+    if (is_narrow_float(to))
+        return convert_to_narrow_float(f, x, to);
+    if (elem_width(from) < 32)
+        return ir_cast(f, ir_cast(f, x, I32), to);
+    if (elem_width(to) >= 32)
+        return ir_cast(f, x, to);
+    int64_t highest = (int64_t)low_mask(elem_width(to) - is_signed(to)), lowest = is_signed(to) ? -highest - 1 : 0;
+    return ir_cast(f, with(f, OP_MAX, with(f, OP_MIN, ir_cast(f, x, I32), highest), lowest), to);
+}
+
+static Ref compute_narrow(Rewrite *rw, Ref ref)
+{
+    Func *f = rw->to;
+    Inst in = *inst(rw->from, ref);
+    Elem elem = in.elem;
+    Ref args[3];
+
+    if (in.op == OP_NEG || in.op == OP_ABS) {
+        Ref bits = ir_bitcast(f, new_arg(rw, ref, 0), integer_elem(elem_width(elem), false));
+        int64_t sign = INT64_C(1) << (elem_width(elem) - 1);
+        return ir_bitcast(f, in.op == OP_NEG ? with(f, OP_XOR, bits, sign) : with(f, OP_AND, bits, ~sign), elem);
+    }
+    for (uint32_t i = 0; i < in.count; i++)
+        args[i] = convert(f, new_arg(rw, ref, (int)i), F32);
+    in.args = args;
+    in.elem = elem == I1 ? I1 : F32;
+    return convert(f, ir_build(f, in), elem);
+}
+
+static Ref visit(Rewrite *rw, Ref ref)
+{
+    Inst *in = &rw->from->insts.items[ref];
+    Elem operand = in->count ? inst(rw->from, in->args[0])->elem : VOID;
+
+    if (in->op == OP_CAST)
+        return convert(rw->to, new_arg(rw, ref, 0), in->elem);
+    if (op_is(in->op, ELEMENTWISE) && in->op != OP_BITCAST && is_narrow_float(operand))
+        return compute_narrow(rw, ref);
+    if (in->op == OP_DOT && (operand == F8E4 || operand == F8E5))
+        return ir_dot(rw->to, convert(rw->to, new_arg(rw, ref, 0), F16), convert(rw->to, new_arg(rw, ref, 1), F16),
+                      new_arg(rw, ref, 2), in->precision);
+    if (in->op == OP_REDUCE || in->op == OP_SCAN)
+        in->fold.combiner = rewrite(legalize(flatten_combiner(in->fold.combiner)), &(Pass){0}, NULL);
+    return rewrite_copy(rw, ref);
+}
+
+const Func *legalize(const Func *f)
+{
+    return rewrite(f, &(Pass){visit}, NULL);
+}

@@ -1,0 +1,15 @@
+/* The order of the passes. */
+#include "opt/opt.h"
+#include "opt/rewrite.h"
+
+Func *optimize(const Func *f, const eft_options *options)
+{
+    f = specialize(f);
+    f = detach_invariants(f);
+    f = widen_offsets(f);
+    f = use_ranges(f);
+    if (!options->no_fp_fusion)
+        f = contract(f);
+    f = legalize(f);
+    return rewrite(f, &(Pass){0}, NULL);
+}

@@ -1,0 +1,26 @@
+/* Uses the ranges of integers: a comparison that they decide becomes a constant, as the mask `arange(64) < 64` does,
+ * and a division of what cannot be negative becomes unsigned, which for a power of two is a shift. */
+#include "opt/affine.h"
+#include "opt/rewrite.h"
+
+static Ref visit(Rewrite *rw, Ref ref)
+{
+    const Affine *facts = rw->state;
+    const Inst *in = inst(rw->from, ref);
+    Func *to = rw->to;
+
+    if (op_is(in->op, COMPARES) && facts[ref].low == facts[ref].high)
+        return ir_const(to, I1, in->shape, (uint64_t)facts[ref].low);
+    if ((in->op == OP_DIV || in->op == OP_REM) && is_signed(in->elem) && facts[in->args[0]].low >= 0 &&
+        facts[in->args[1]].low >= 0) {
+        Elem plain = integer_elem(elem_width(in->elem), false);
+        Ref a = ir_cast(to, new_arg(rw, ref, 0), plain), b = ir_cast(to, new_arg(rw, ref, 1), plain);
+        return ir_cast(to, ir_binary(to, in->op, a, b), in->elem);
+    }
+    return rewrite_copy(rw, ref);
+}
+
+const Func *use_ranges(const Func *f)
+{
+    return rewrite(f, &(Pass){visit}, (void *)analyze(f));
+}
