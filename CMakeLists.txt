@@ -34,7 +34,7 @@ function(package_file source path)
     add_custom_command(OUTPUT ${package}/${path} COMMAND ${CMAKE_COMMAND} -E copy ${source} ${package}/${path}
                        DEPENDS ${source} VERBATIM)
     add_custom_target(${target} ALL DEPENDS ${package}/${path})
-    install(FILES ${source} DESTINATION ${folder})
+    install(FILES ${package}/${path} DESTINATION ${folder})
 endfunction()
 
 # The prelude, and the headers that generated C starts with, are built into the library as text.
@@ -64,6 +64,8 @@ package_file(${PROJECT_SOURCE_DIR}/include/eft.h include/eft.h)
 add_library(eft_public INTERFACE)
 target_include_directories(eft_public INTERFACE include)
 target_link_libraries(eft_public INTERFACE eft)
+
+add_subdirectory(src/cudart)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 if(command_sources)
