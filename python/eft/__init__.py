@@ -1,0 +1,37 @@
+"""Eft runs Triton kernels on NVIDIA GPUs and on CPUs: `import eft as triton`, or `eft.install()`."""
+
+# ruff: noqa: E402
+import os
+import sys
+
+_flags = sys.getdlopenflags()
+sys.setdlopenflags(os.RTLD_LAZY)  # until every part of the library exists
+from . import _eft, _host, language
+
+sys.setdlopenflags(_flags)
+from ._alias import install
+from ._compiled import CompiledKernel
+from ._host import cdiv, constexpr_function, next_power_of_2
+from ._jit import JITFunction, jit
+from .errors import CompilationError, DeviceError, Error, KernelFault, OutOfResources, ToolError
+
+__version__ = _eft.version
+
+__all__ = [
+    "CompilationError",
+    "CompiledKernel",
+    "DeviceError",
+    "Error",
+    "JITFunction",
+    "KernelFault",
+    "OutOfResources",
+    "ToolError",
+    "cdiv",
+    "constexpr_function",
+    "install",
+    "jit",
+    "language",
+    "next_power_of_2",
+]
+
+_host.publish_builtins()

@@ -1,0 +1,120 @@
+/* The base class of JITFunction: a function's source, scope and parameters, laid out for launching. */
+#include "extension.h"
+
+PyTypeObject *kernel_type;
+
+/* `description` is (name, is_constexpr, ignores_alignment, ignores_value), and then the default if there is one. */
+static bool add_parameter(Kernel *kernel, PyObject *description)
+{
+    PyObject *name, *fallback = NULL;
+    int is_constexpr, ignores_alignment, ignores_value;
+    if (!PyArg_ParseTuple(description, "Uppp|O", &name, &is_constexpr, &ignores_alignment, &ignores_value, &fallback))
+        return false;
+
+    OWNED index = PyLong_FromSsize_t(kernel->parameter_count);
+    Parameter *parameter = &kernel->parameters[kernel->parameter_count++];
+    *parameter = (Parameter){.name = Py_NewRef(name),
+                             .fallback = Py_XNewRef(fallback),
+                             .option = option_shared_with(name),
+                             .is_constexpr = is_constexpr,
+                             .ignores_alignment = ignores_alignment,
+                             .ignores_value = ignores_value};
+    PyUnicode_InternInPlace(&parameter->name);
+    return index && PyDict_SetItem(kernel->keywords, parameter->name, index) == 0;
+}
+
+static int kernel_init(Kernel *kernel, PyObject *arguments, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *name, *source, *path, *globals, *cells, *parameters;
+    int first_line;
+    if (kernel->name) {
+        PyErr_SetString(PyExc_TypeError, "a kernel is initialised only once");
+        return -1;
+    }
+    if (!PyArg_ParseTuple(arguments, "UUO&iO!O!O!", &name, &source, PyUnicode_FSConverter, &path, &first_line,
+                          &PyDict_Type, &globals, &PyDict_Type, &cells, &PyTuple_Type, &parameters))
+        return -1;
+    kernel->name = Py_NewRef(name);
+    kernel->source = Py_NewRef(source);
+    kernel->path = path;
+    kernel->globals = Py_NewRef(globals);
+    kernel->cells = Py_NewRef(cells);
+
+    Py_ssize_t count = PyTuple_Size(parameters);
+    kernel->parameters = PyMem_Calloc(count, sizeof(Parameter));
+    if (!kernel->parameters) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    kernel->keywords = PyDict_New();
+    if (!kernel->keywords || !add_option_keywords(kernel->keywords))
+        return -1;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!add_parameter(kernel, PyTuple_GetItem(parameters, i)))
+            return -1;
+    kernel->function =
+        (eft_function){PyUnicode_AsUTF8AndSize(source, NULL), PyBytes_AsString(path), first_line, kernel};
+    return kernel->function.source ? 0 : -1;
+}
+
+static int kernel_traverse(Kernel *kernel, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE((PyObject *)kernel));
+    Py_VISIT(kernel->globals);
+    Py_VISIT(kernel->cells);
+    Py_VISIT(kernel->generation);
+    for (Py_ssize_t i = 0; i < kernel->parameter_count; i++)
+        Py_VISIT(kernel->parameters[i].fallback);
+    return 0;
+}
+
+/* Any other cycle runs through a dict, which can break it. */
+static int kernel_clear(Kernel *kernel)
+{
+    Py_CLEAR(kernel->generation);
+    return 0;
+}
+
+static void kernel_dealloc(Kernel *kernel)
+{
+    OWNED type = (PyObject *)Py_TYPE((PyObject *)kernel);
+    PyObject_GC_UnTrack(kernel);
+    kernel_clear(kernel);
+    for (Py_ssize_t i = 0; i < kernel->parameter_count; i++) {
+        Py_DECREF(kernel->parameters[i].name);
+        Py_XDECREF(kernel->parameters[i].fallback);
+    }
+    PyMem_Free(kernel->parameters);
+    Py_XDECREF(kernel->name);
+    Py_XDECREF(kernel->source);
+    Py_XDECREF(kernel->path);
+    Py_XDECREF(kernel->globals);
+    Py_XDECREF(kernel->cells);
+    Py_XDECREF(kernel->keywords);
+    PyObject_GC_Del(kernel);
+}
+
+static PyObject *kernel_subscript(PyObject *kernel, PyObject *grid)
+{
+    return bind_grid(kernel, grid, false);
+}
+
+static PyObject *kernel_compiler(PyObject *kernel, PyObject *grid)
+{
+    return bind_grid(kernel, grid, true);
+}
+
+static PyMethodDef methods[] = {
+    {"_compiler", kernel_compiler, METH_O, "Like kernel[grid], but calling the result only compiles."},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, PyType_GenericNew},    {Py_tp_init, kernel_init},
+    {Py_tp_traverse, kernel_traverse}, {Py_tp_clear, kernel_clear},
+    {Py_tp_dealloc, kernel_dealloc},   {Py_mp_subscript, kernel_subscript},
+    {Py_tp_methods, methods},          {0},
+};
+
+PyType_Spec kernel_spec = {"eft._eft.Kernel", sizeof(Kernel), 0,
+                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
