@@ -34,6 +34,7 @@ typedef struct PoolRun {
     void *context;
     int64_t grain;
     bool in_order;
+    Share *shares;
     int share_count;
     atomic_int unwoken; /* workers that there is still work for */
 
@@ -103,13 +104,13 @@ static void run_chunk(PoolRun *run, int64_t first, int64_t last)
 
 static void take_part(PoolRun *run, int thread)
 {
-    if (pool.sleepers > 0) {
+    if (pool.sleepers > 0 && run->unwoken > 0) {
         int wanted = atomic_fetch_sub(&run->unwoken, FAN_OUT);
         if (wanted > 0)
             futex(&pool.round, FUTEX_WAKE, MIN(wanted, FAN_OUT));
     }
     for (int i = 0; i < run->share_count; i++) {
-        Share *share = &pool.shares[(thread + i) % run->share_count];
+        Share *share = &run->shares[(thread + i) % run->share_count];
         int64_t first = share->next;
         while (first < share->end && first < run->failed_at) {
             int64_t last = first + chunk_size(run, share->end - first);
@@ -195,6 +196,7 @@ static bool own_pool(int threads)
 
 static void run_together(PoolRun *run, int64_t first, int64_t last, int threads)
 {
+    run->shares = pool.shares;
     run->share_count = run->in_order ? 1 : threads;
     run->unwoken = threads - 1;
     for (int i = 0; i < run->share_count; i++) {
@@ -208,6 +210,30 @@ static void run_together(PoolRun *run, int64_t first, int64_t last, int threads)
     take_part(run, 0);
     shut_gate();
     pool.is_owned = false;
+}
+
+static void *help(void *run)
+{
+    take_part(run, 0);
+    return NULL;
+}
+
+/* Ordered chunks that all fit on the threads at once may wait for each other, so they can neither run alone nor wait
+ * for the pool, whose owner may be waiting for them. They get threads of their own. */
+static void run_apart(PoolRun *run, int64_t count, int threads)
+{
+    Share share = {0, count};
+    pthread_t helpers[threads - 1];
+    int started = 0;
+
+    run->shares = &share;
+    run->share_count = 1;
+    while (started < threads - 1 && start_thread(&helpers[started], help, run) == EFT_OK)
+        started++;
+    take_part(run, 0);
+    while (started > 0)
+        pthread_join(helpers[--started], NULL);
+    run->shares = NULL;
 }
 
 eft_status pool_configure(void)
@@ -236,6 +262,10 @@ eft_status pool_run(PoolTask *task, void *context, int64_t count, int64_t grain,
         int threads = (int)MIN(chunks, available);
         if (threads > 1 && own_pool(threads)) {
             run_together(&run, first, count, threads);
+            break;
+        }
+        if (threads > 1 && in_order && first == 0 && chunks == threads) {
+            run_apart(&run, count, threads);
             break;
         }
         last = threads == 1 && !in_order ? count : first + chunk_size(&run, count - first);

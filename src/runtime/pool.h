@@ -13,7 +13,8 @@ int pool_threads(void);
 
 /* Runs `count` items in chunks of at least `grain`, and returns when all are done, with the status and message of the
  * failed chunk that came first. With `count` up to `grain`, no other thread is woken. If `in_order`, chunks are exactly
- * `grain` items and start in index order. Any thread may call this, and at any time. */
+ * `grain` items and start in index order, and all at once if there are threads enough. Any thread may call this, and at
+ * any time. */
 eft_status pool_run(PoolTask *task, void *context, int64_t count, int64_t grain, bool in_order);
 
 /* The calling thread's scratch memory: at least `size` bytes aligned to 64, valid until its next call. NULL if none. */
