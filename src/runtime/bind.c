@@ -78,7 +78,8 @@ static void add_string(Binding *binding, const char *string)
 {
     size_t words = string_words(string);
 
-    strncpy((char *)&binding->key[binding->key_length], string, words * sizeof(uint64_t));
+    binding->key[binding->key_length + words - 1] = 0;
+    memcpy(&binding->key[binding->key_length], string, strlen(string) + 1);
     binding->key_length += words;
 }
 
