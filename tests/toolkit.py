@@ -1,5 +1,6 @@
 """NVIDIA's compiler tools, from PATH or from the `cuda` extra, and the `eft` command that drives them."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -17,9 +18,7 @@ def program(name):
 
 
 def package():
-    import eft
-
-    return Path(next(iter(eft.__path__)))
+    return Path(importlib.util.find_spec("eft").origin).parent
 
 
 def run(*words, env=None, **keywords):
@@ -43,8 +42,6 @@ def output(result):
 
 
 def need_device(device):
-    from eft import _eft
-
-    if device == "cuda" and not _eft.cuda_device_count():
+    if device == "cuda" and not importlib.import_module("eft._eft").cuda_device_count():
         pytest.skip("no NVIDIA GPU")
     return device

@@ -21,7 +21,12 @@ eft_value *read_signature_option(char *text, size_t *count);
 
 /* Replaces this process with the Python program argv[0], run under Eft. Returns only if that fails. */
 int run_python(int argc, char **argv);
+/* Likewise for the CUDA program argv[0], which it builds first. */
+int run_cuda(char **argv);
+/* The path of NVIDIA's compiler, or NULL. */
+char *find_nvcc(void);
 
 int run_command(int argc, char **argv);
+int nvcc_command(int argc, char **argv);
 int show_command(int argc, char **argv);
 int info_command(int argc, char **argv);

@@ -40,6 +40,8 @@ int info_command(int argc, char **argv)
         printf("%-12s%s\n", "C compiler", compiler);
     else
         printf("%-12snone: %s\n", "C compiler", eft_error_message());
+    const char *nvcc = find_nvcc();
+    printf("%-12s%s\n", "nvcc", nvcc ? nvcc : "none: for CUDA programs, pip install 'eft-lang[cuda]'");
     printf("%-12s%s\n", "cache", cache ? cache : "none: kernels are cached in memory only");
     return EXIT_SUCCESS;
 }

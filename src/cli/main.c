@@ -16,9 +16,13 @@ static const struct Command {
     int (*run)(int argc, char **argv);
     const char *summary, *usage;
 } commands[] = {
-    {"run", run_command, "Run a program, with Eft answering `import triton`",
+    {"run", run_command, "Run a Python program with Eft answering `import triton`, or a CUDA program",
      "eft run [--device DEVICE] FILE [ARGUMENTS]\n\n"
-     "  --device DEVICE  where launches on host arrays run: cpu, or sim for the GPU's code on the CPU\n"},
+     "  --device DEVICE  where launches on host arrays run: cpu, or sim for the GPU's code on the CPU.\n"
+     "                   A .cu file runs on cuda if there is a GPU, and otherwise on cpu.\n"},
+    {"nvcc", nvcc_command, "Build a CUDA program that runs on the CPU",
+     "eft nvcc ARGUMENTS\n\n"
+     "Takes the arguments of NVIDIA's nvcc, as in `make NVCC=\"eft nvcc\"`.\n"},
     {"show", show_command, "Print the IR, C or PTX of a kernel",
      "eft show [--ir | --c | --ptx] FILE --signature SIGNATURE [OPTIONS]\n"
      "eft show [--ir | --c | --ptx] FILE [-- ARGUMENTS]\n\n"
@@ -30,7 +34,7 @@ static const struct Command {
      "  --arch NAME              the GPU to generate PTX for, as sm_80\n"
      "  -w, --num-warps N\n"
      "  --num-stages N\n"},
-    {"info", info_command, "List the devices, the C compiler and the cache", "eft info\n"},
+    {"info", info_command, "List the devices, the compilers and the cache", "eft info\n"},
     {"help", help_command, "Describe a command", "eft help [COMMAND]\n"},
     {"version", version_command, "Print Eft's version", "eft version\n"},
     {0},

@@ -37,5 +37,8 @@ int run_command(int argc, char **argv)
     }
     if (optind == argc)
         return complain(EXIT_USAGE, "name a file to run, as in `eft run script.py`");
+    const char *extension = strrchr(argv[optind], '.');
+    if (extension && !strcmp(extension, ".cu"))
+        return run_cuda(argv + optind);
     return run_python(argc - optind, argv + optind);
 }
