@@ -1,0 +1,340 @@
+/* Helpers in plain C and vector extensions, for any processor. See library.c for how this file is read. */
+
+/* The object at any address, aligned or not. */
+#define AT(type, address) (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
+
+#define BITCAST(to, from, x) \
+    (((union { \
+         from in; \
+         to out; \
+     }){x}) \
+         .out)
+
+/* Subtracting zero, unlike adding it, leaves -0 as it is. */
+#define SPLAT(type, x) ((type)(x) - (v##type){0})
+
+#define SPLAT_64(type, x) JOIN(type, (type)(x) - (h##type){0}, (type)(x) - (h##type){0})
+
+#define HALF(type, x, which) \
+    (((union { \
+         v##type whole; \
+         h##type halves[2]; \
+     }){x}) \
+         .halves[which])
+
+#define JOIN(type, low, high) \
+    (((union { \
+         h##type halves[2]; \
+         v##type whole; \
+     }){{low, high}}) \
+         .whole)
+
+#ifdef __clang__
+#define SHUFFLE(index, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(index, a, b, ...) __builtin_shuffle(a, b, (v##index){__VA_ARGS__})
+#endif
+
+#define PUT_FIRST(count, to, vector) \
+    ({ \
+        __auto_type first_ = vector; \
+        __builtin_memcpy(to, &first_, (count) * sizeof first_[0]); \
+    })
+
+#define BY_LANE(type, expression) \
+    ({ \
+        type lanes_ = {0}; \
+        for (int lane = 0; lane < LANES; lane++) \
+            lanes_[lane] = expression; \
+        lanes_; \
+    })
+
+#define FOR_LANES(mask) \
+    for (u32 lanes_ = mask_bits(mask), lane; lanes_ && (lane = __builtin_ctz(lanes_), 1); lanes_ &= lanes_ - 1)
+
+INLINE u32 mask_bits(vmask mask)
+{
+    return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
+}
+
+INLINE vmask mask_of_bits(u32 bits)
+{
+    return ((vu32){1, 2, 4, 8} & bits) != 0;
+}
+
+INLINE vmask mask_of_flag(u8 flag)
+{
+    return SPLAT(i32, -flag);
+}
+
+#define COMPARE_32(type, a, relation, b) ((vmask)(a relation b))
+
+#define COMPARE_64(type, a, relation, b) \
+    narrow_masks((hi64)(HALF(type, a, 0) relation HALF(type, b, 0)), (hi64)(HALF(type, a, 1) relation HALF(type, b, 1)))
+
+INLINE vmask narrow_masks(hi64 low, hi64 high)
+{
+    return SHUFFLE(i32, (vi32)low, (vi32)high, 0, 2, 4, 6);
+}
+
+#define vselect_32(mask, a, b) ((__typeof__(a))(((mask) & (vi32)(a)) | (~(mask) & (vi32)(b))))
+
+#define vselect_64(mask, a, b) ((__typeof__(a))select_wide(mask, (vi64)(a), (vi64)(b)))
+
+INLINE vi64 select_wide(vmask mask, vi64 a, vi64 b)
+{
+    vi64 wide = __builtin_convertvector(mask, vi64);
+    return (wide & a) | (~wide & b);
+}
+
+INLINE vf32 vmin_f32(vf32 a, vf32 b)
+{
+    return vselect_32((a < b) | (b != b), a, b);
+}
+
+INLINE vf32 vmax_f32(vf32 a, vf32 b)
+{
+    return vselect_32((a > b) | (b != b), a, b);
+}
+
+#define vmin_32(a, b) vselect_32((a) < (b), a, b)
+
+#define vmax_32(a, b) vselect_32((a) > (b), a, b)
+
+#define vshl_32(a, b) ((__typeof__(a))((vu32)(a) << ((vu32)(b)&31) & (vu32)((vu32)(b) < 32)))
+
+INLINE vu32 vshr_u32(vu32 a, vu32 b)
+{
+    return a >> (b & 31) & (vu32)(b < 32);
+}
+
+INLINE vi32 vshr_i32(vi32 a, vi32 b)
+{
+    return a >> ((b | ((vu32)b > 31)) & 31);
+}
+
+/* A double holds the quotient of 32-bit integers closely enough to truncate it. */
+INLINE vi32 vdiv_i32(vi32 a, vi32 b)
+{
+    vi32 is_zero = b == 0, is_minus_one = b == -1;
+    vi32 divisor = (b & ~is_minus_one) - (is_zero | is_minus_one);
+    vi32 quotient =
+        __builtin_convertvector(__builtin_convertvector(a, vf64) / __builtin_convertvector(divisor, vf64), vi32);
+    return ((quotient ^ is_minus_one) - is_minus_one) & ~is_zero;
+}
+
+INLINE vi32 vrem_i32(vi32 a, vi32 b)
+{
+    return a - vdiv_i32(a, b) * b;
+}
+
+/* `limit` is the power of two just above `most`. */
+#define SATURATE(type, x, least, most, limit) \
+    (__builtin_isnan(x) ? 0 : (x) >= (limit) ? (most) : (x) <= (least) ? (least) : (type)(x))
+
+INLINE vi32 vf32_to_i32(vf32 x)
+{
+    vi32 above = x >= 0x1p31f, below = x < -0x1p31f;
+    vi32 inside = __builtin_convertvector((vf32)((vi32)x & ~(above | below) & (x == x)), vi32);
+    return inside | (above & 0x7fffffff) | (below & ~0x7fffffff);
+}
+
+INLINE vu32 vu16_to_u32(vu16 x)
+{
+    return __builtin_convertvector(x, vu32);
+}
+
+INLINE vu16 vu32_to_u16(vu32 x)
+{
+    return __builtin_convertvector(x, vu16);
+}
+
+INLINE vf32 vbf16_to_f32(vu16 x)
+{
+    return (vf32)(vu16_to_u32(x) << 16);
+}
+
+/* Adding just under half a unit, and the last bit that is kept, rounds to nearest even. */
+INLINE vu16 vf32_to_bf16(vf32 x)
+{
+    vu32 bits = (vu32)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return vu32_to_u16(vselect_32(vis_nan(x), bits | 0x400000, rounded) >> 16);
+}
+
+INLINE vmask vis_nan(vf32 x)
+{
+    return x != x;
+}
+
+/* The multiplication corrects the exponent's bias, and normalises subnormals. */
+INLINE vf32 vf16_to_f32(vu16 x)
+{
+    vu32 bits = vu16_to_u32(x), magnitude = (bits & 0x7fff) << 13;
+    vu32 scaled = (vu32)((vf32)magnitude * 0x1p112f);
+    return (vf32)(scaled | ((vu32)(magnitude >= 0x7c00 << 13) & 0x7f800000) | (bits & 0x8000) << 16);
+}
+
+/* Adding 0.5 lets the processor round a subnormal result into the lowest bits. */
+INLINE vu16 vf32_to_f16(vf32 x)
+{
+    vu32 magnitude = (vu32)x & 0x7fffffff;
+    vu32 normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    vu32 subnormal = (vu32)((vf32)magnitude + 0.5f) - 0x3f000000;
+    vu32 finite = vselect_32(magnitude < 113 << 23, subnormal, normal);
+    vu32 special = 0x7c00 | ((vu32)vis_nan(x) & 0x200);
+    return vu32_to_u16(vselect_32(magnitude < 143 << 23, finite, special) | ((vu32)x >> 16 & 0x8000));
+}
+
+INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c)
+{
+#ifdef __aarch64__
+    __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
+    return c;
+#else
+    return BY_LANE(vf32, __builtin_fmaf(a[lane], b[lane], c[lane]));
+#endif
+}
+
+/* The minimax polynomial for 2^x on [-0.5, 0.5]. Before rounding, it is within 2e-9. */
+INLINE vf32 exp2_of_fraction(vf32 x)
+{
+    vf32 p = vfma_f32(x, SPLAT(f32, 0.00015353362f), SPLAT(f32, 0.00133988739f));
+    p = vfma_f32(p, x, SPLAT(f32, 0.00961843692f));
+    p = vfma_f32(p, x, SPLAT(f32, 0.0555033237f));
+    p = vfma_f32(p, x, SPLAT(f32, 0.240226477f));
+    p = vfma_f32(p, x, SPLAT(f32, 0.693147182f));
+    return vfma_f32(p, x, SPLAT(f32, 1));
+}
+
+/* Adding 1.5 * 2^23 leaves the nearest integer in the lowest bits, and that goes into the exponent. */
+INLINE vf32 vfast_exp2_f32(vf32 x)
+{
+    vf32 shifted = x + 0x1.8p23f;
+    vi32 scaled = (vi32)exp2_of_fraction(x - (shifted - 0x1.8p23f)) + (vi32)((vu32)shifted << 23);
+    return vselect_32(x < 128, (vf32)(scaled & (x >= -126)), x + __builtin_inff());
+}
+
+/* Each round interleaves the upper half of the rows with the lower, which rotates the bits of a row and column number
+ * by one place. */
+#define TRANSPOSE(width, to, from, stride, count) \
+    for (i64 band = 0; band < (count); band += LANES * (stride)) \
+        for (i64 corner = band; corner < band + (stride); corner += LANES) { \
+            vu##width rows[LANES], next[LANES]; \
+            _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) rows[row] = \
+                AT(vu##width, (const u##width *)(from) + corner + row * (stride)); \
+            for (int size = 1; size < LANES; size *= 2) { \
+                _Pragma("GCC unroll 8") for (int row = 0; row < LANES / 2; row++) \
+                { \
+                    next[2 * row] = INTERLEAVE(i##width, rows[row], rows[row + LANES / 2], 0); \
+                    next[2 * row + 1] = INTERLEAVE(i##width, rows[row], rows[row + LANES / 2], LANES / 2); \
+                } \
+                _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) rows[row] = next[row]; \
+            } \
+            _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) \
+                AT(vu##width, (u##width *)(to) + corner + row * (stride)) = rows[row]; \
+        }
+
+#define INTERLEAVE(index, a, b, start) SHUFFLE(index, a, b, PAIRS(start))
+
+#define PAIRS(start) (start), (start) + LANES, (start) + 1, (start) + 1 + LANES
+
+/* These transpose every square of LANES rows, `stride` apart, among `count` elements. */
+OUTLINED void transpose_8(void *to, const void *from, i64 stride, i64 count){TRANSPOSE(8, to, from, stride, count)}
+
+OUTLINED void transpose_16(void *to, const void *from, i64 stride, i64 count){TRANSPOSE(16, to, from, stride, count)}
+
+OUTLINED void transpose_32(void *to, const void *from, i64 stride, i64 count){TRANSPOSE(32, to, from, stride, count)}
+
+OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
+{
+    for (u64 at = 0; lanes; lanes >>= 1, at += size)
+        for (u64 byte = at; lanes & 1 && byte < at + size; byte++)
+            ((u8 *)to)[byte] = ((const volatile u8 *)from)[byte];
+}
+
+#define LOAD_MASKED(address, mask, other) \
+    ({ \
+        __auto_type loaded_ = other; \
+        u32 active_ = mask_bits(mask); \
+        if (active_ == (1 << LANES) - 1) { \
+            loaded_ = AT(__typeof__(loaded_), address); \
+        } else if (active_) { \
+            __auto_type edge_ = loaded_; \
+            copy_lanes(&edge_, (void *)(address), active_, sizeof edge_[0]); \
+            loaded_ = edge_; \
+        } \
+        loaded_; \
+    })
+
+#define STORE_MASKED(address, mask, vector) \
+    ({ \
+        u32 active_ = mask_bits(mask); \
+        if (active_ == (1 << LANES) - 1) { \
+            AT(__typeof__(vector), address) = vector; \
+        } else if (active_) { \
+            __auto_type edge_ = vector; \
+            copy_lanes((void *)(address), &edge_, active_, sizeof edge_[0]); \
+        } \
+    })
+
+#define SWAP_IF_SAME(target, old, new, ordering) \
+    __atomic_compare_exchange_n(target, &old, new, 0, ordering, \
+                                ordering == __ATOMIC_RELAXED || ordering == __ATOMIC_RELEASE ? __ATOMIC_RELAXED \
+                                                                                             : __ATOMIC_ACQUIRE)
+
+#define STORAGE(argument) \
+    { \
+        (argument).begin, (argument).end - (argument).begin \
+    }
+
+/* The number of places where `size` bytes could start does not change, so this is one comparison in a loop. */
+INLINE int is_outside(Storage storage, u64 address, u64 size)
+{
+    return __builtin_expect(address - storage.begin >= ((storage.size - size + 1) & -(u64)(storage.size >= size)), 0);
+}
+
+#define CHECK(number, storage, at, size) \
+    if (is_outside(storage, at, size)) { \
+        fault->site = number; \
+        fault->address = at; \
+        goto failed; \
+    }
+
+#define CHECK_STRIP(number, storage, at, size, mask) \
+    if (is_outside(storage, at, LANES * (size)) && find_fault(fault, number, storage, at, size, mask_bits(mask))) \
+    goto failed
+
+COLD int find_fault(CpuFault *fault, int site, Storage storage, u64 address, u64 size, u32 lanes)
+{
+    for (; lanes; lanes >>= 1, address += size)
+        if (lanes & 1 && is_outside(storage, address, size)) {
+            fault->site = site;
+            fault->address = address;
+            return 1;
+        }
+    return 0;
+}
+
+/* Of the first `lanes` elements from `address`, how many in a row are inside the storage. */
+INLINE i64 lanes_inside(i64 lanes, Storage storage, u64 address, u64 size)
+{
+    u64 offset = address - storage.begin, room = offset < storage.size ? (storage.size - offset) / size : 0;
+    return room < (u64)lanes ? (i64)room : lanes;
+}
+
+/* Of the first `lanes` integers from `start`, how many are below `limit`. */
+INLINE i64 lanes_below(i64 lanes, i64 start, i64 limit)
+{
+    u64 room = start < limit ? (u64)limit - (u64)start : 0;
+    return room < (u64)lanes ? (i64)room : lanes;
+}
+
+/* The empty assembly keeps accesses on their own side of the announcement. */
+#define ANNOUNCE(number) \
+    ({ \
+        __asm__ volatile("" ::: "memory"); \
+        fault->site = number; \
+        __asm__ volatile("" ::: "memory"); \
+    })
+
+#define NAME_PROGRAM() (fault->program[0] = id0, fault->program[1] = id1, fault->program[2] = id2)

@@ -1,0 +1,101 @@
+/* Helpers for both AVX2 and AVX-512. The "v" constraint picks the register that fits a vector of either width. */
+
+#define INSTRUCTION_1(type, name, x) \
+    ({ \
+        type out_; \
+        __asm__(name " %1, %0" : "=v"(out_) : "v"(x)); \
+        out_; \
+    })
+
+#define INSTRUCTION_2(type, name, a, b) \
+    ({ \
+        type out_; \
+        __asm__(name " %2, %1, %0" : "=v"(out_) : "v"(a), "v"(b)); \
+        out_; \
+    })
+
+#define ON_HALVES(name, x) \
+    JOIN(f64, INSTRUCTION_1(hf64, name, HALF(f64, x, 0)), INSTRUCTION_1(hf64, name, HALF(f64, x, 1)))
+
+#define vsqrt_f32(x) INSTRUCTION_1(vf32, "vsqrtps", x)
+
+#define vsqrt_f64(x) ON_HALVES("vsqrtpd", x)
+
+#define vrint_f32(x) INSTRUCTION_1(vf32, ROUND("ps $8,"), x)
+
+#define vfloor_f32(x) INSTRUCTION_1(vf32, ROUND("ps $9,"), x)
+
+#define vceil_f32(x) INSTRUCTION_1(vf32, ROUND("ps $10,"), x)
+
+#define vtrunc_f32(x) INSTRUCTION_1(vf32, ROUND("ps $11,"), x)
+
+#define vrint_f64(x) ON_HALVES(ROUND("pd $8,"), x)
+
+#define vfloor_f64(x) ON_HALVES(ROUND("pd $9,"), x)
+
+#define vceil_f64(x) ON_HALVES(ROUND("pd $10,"), x)
+
+#define vtrunc_f64(x) ON_HALVES(ROUND("pd $11,"), x)
+
+INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c)
+{
+    return JOIN(f64, fma_of_halves(HALF(f64, a, 0), HALF(f64, b, 0), HALF(f64, c, 0)),
+                fma_of_halves(HALF(f64, a, 1), HALF(f64, b, 1), HALF(f64, c, 1)));
+}
+
+#define vmin_i32(a, b) INSTRUCTION_2(vi32, "vpminsd", a, b)
+
+#define vmax_i32(a, b) INSTRUCTION_2(vi32, "vpmaxsd", a, b)
+
+#define vmin_u32(a, b) INSTRUCTION_2(vu32, "vpminud", a, b)
+
+#define vmax_u32(a, b) INSTRUCTION_2(vu32, "vpmaxud", a, b)
+
+/* These shift everything out from the width up, as the IR does. */
+#define vshl_32(a, b) INSTRUCTION_2(__typeof__(a), "vpsllvd", a, b)
+
+#define vshr_u32(a, b) INSTRUCTION_2(vu32, "vpsrlvd", a, b)
+
+#define vshr_i32(a, b) INSTRUCTION_2(vi32, "vpsravd", a, b)
+
+INLINE vu32 vmul_high_u32(vu32 a, vu32 b)
+{
+    hu64 even = INSTRUCTION_2(hu64, "vpmuludq", a, b);
+    hu64 odd = INSTRUCTION_2(hu64, "vpmuludq", (hu64)a >> 32, (hu64)b >> 32);
+    return (vu32)(even >> 32 | (odd & 0xffffffff00000000));
+}
+
+/* The instruction gives INT_MIN for all that is out of range. */
+INLINE vi32 vf32_to_i32(vf32 x)
+{
+    return (INSTRUCTION_1(vi32, "vcvttps2dq", x) ^ (x >= 0x1p31f)) & (x == x);
+}
+
+INLINE vu32 vu16_to_u32(vu16 x)
+{
+    return INSTRUCTION_1(vu32, "vpmovzxwd", x);
+}
+
+#define vi16_to_i32(x) INSTRUCTION_1(vi32, "vpmovsxwd", x)
+
+#define vf16_to_f32(x) INSTRUCTION_1(vf32, "vcvtph2ps", x)
+
+#define vf32_to_f16(x) INSTRUCTION_1(vu16, "vcvtps2ph $0,", x)
+
+/* Past this many bytes, an output would push everything else out of the last cache and then leave it too. */
+INLINE int should_stream(Storage storage, f64 programs, int tile_size, u64 address)
+{
+    return (storage.size >= 24 << 20) & (programs * tile_size >= 12 << 20) & (address % (4 * LANES) == 0);
+}
+
+#define STREAM_IF(flag, address, vector) \
+    ({ \
+        __auto_type streamed_ = vector; \
+        if (flag) \
+            __asm__ volatile("vmovntps %1, %0" : "=m"(AT(__typeof__(streamed_), address)) : "v"(streamed_)); \
+        else \
+            AT(__typeof__(streamed_), address) = streamed_; \
+    })
+
+/* Streaming stores are not ordered with others until this. */
+#define finish_streams() __asm__ volatile("sfence" ::: "memory")
