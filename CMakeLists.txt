@@ -15,6 +15,7 @@ find_package(Threads REQUIRED)
 # The build tree holds the Python package just as the wheel does, and its parts find each other by relative paths.
 set(package ${PROJECT_BINARY_DIR}/python/eft)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(installs ON)
 
 # Builds `target` into `folder` of the package, and installs it there.
 function(package_target target folder)
@@ -24,7 +25,9 @@ function(package_target target folder)
         LIBRARY_OUTPUT_DIRECTORY ${package}/${folder}
         RUNTIME_OUTPUT_DIRECTORY ${package}/${folder}
         INSTALL_RPATH "$ORIGIN/${to_lib}")
-    install(TARGETS ${target} DESTINATION ${folder})
+    if(installs)
+        install(TARGETS ${target} DESTINATION ${folder})
+    endif()
 endfunction()
 
 # Likewise for a source file, which becomes `path` in the package.
@@ -34,7 +37,9 @@ function(package_file source path)
     add_custom_command(OUTPUT ${package}/${path} COMMAND ${CMAKE_COMMAND} -E copy ${source} ${package}/${path}
                        DEPENDS ${source} VERBATIM)
     add_custom_target(${target} ALL DEPENDS ${package}/${path})
-    install(FILES ${package}/${path} DESTINATION ${folder})
+    if(installs)
+        install(FILES ${package}/${path} DESTINATION ${folder})
+    endif()
 endfunction()
 
 # The prelude, and the headers that generated C starts with, are built into the library as text.
@@ -74,7 +79,14 @@ target_link_libraries(eft_command PRIVATE eft_public)
 target_link_options(eft_command PRIVATE LINKER:--warn-unresolved-symbols,--allow-shlib-undefined)
 package_target(eft_command bin)
 
+if(NOT SKBUILD)
+    add_executable(softmax examples/softmax.c)
+    set_target_properties(softmax PROPERTIES INSTALL_RPATH "$ORIGIN/python/eft/lib")
+    target_link_libraries(softmax PRIVATE eft_public)
+    target_link_options(softmax PRIVATE LINKER:--warn-unresolved-symbols,--allow-shlib-undefined)
+endif()
+
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
-if(Python_FOUND OR SKBUILD)
+if(Python_FOUND)
     add_subdirectory(python)
 endif()

@@ -1,3 +1,6 @@
+# Only the wheel takes these: `cmake --install` gives the library, its header and the command.
+set(installs ${SKBUILD})
+
 file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.c)
 Python_add_library(eft_extension MODULE ${extension_sources})
 set_target_properties(eft_extension PROPERTIES OUTPUT_NAME _eft SUFFIX .abi3.so)

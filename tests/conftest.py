@@ -12,6 +12,7 @@ DEVICES = ("cpu", "sim", "cuda")
 
 def pytest_addoption(parser):
     parser.addoption("--arch", help="generate PTX for this older target on sim and cuda, as sm_75")
+    parser.addoption("--tally", action="store_true", help="end with the line 'N passed, N failed, N skipped'")
 
 
 def pytest_configure(config):
@@ -20,6 +21,14 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # xdist's workers inherit the folder
         cache = os.environ["EFT_CACHE_DIR"] = tempfile.mkdtemp(prefix="eft-test-cache-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and config.getoption("--tally") and not hasattr(config, "workerinput"):
+        count = lambda *outcomes: sum(len(reporter.stats.get(outcome, ())) for outcome in outcomes)
+        passed, failed, skipped = count("passed", "xpassed"), count("failed", "error"), count("skipped", "xfailed")
+        print(f"{passed} passed, {failed} failed, {skipped} skipped")
 
 
 def cuda_torch():

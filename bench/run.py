@@ -1,0 +1,121 @@
+"""Times Eft beside its peers, and prints Markdown tables. A ratio above 1 means that Eft is faster.
+
+On the CPU the peer is PyTorch; on a GPU, Triton and PyTorch. Each side has a process of its own and starts with empty
+caches, the NVIDIA driver's included. The sides take turns, so that a busy machine slows all of them alike.
+"""
+
+import argparse
+import importlib.util
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from sides import Side
+
+# Seconds, by workload and then by side. A side that failed is missing.
+Times = dict[str, dict[str, float]]
+
+ROUNDS = 3
+# In a mean, no ratio of kernel times counts for more, so that one pathological peer cannot carry it.
+MEAN_CAP = 5
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    print(f"### {title}\n")
+    for row in header, ["---", *["---:"] * (len(header) - 1)], *rows:
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
+def print_comparison(title: str, times: Times, sides: list[str], unit: str, cap: float = float("inf")) -> None:
+    scale, peers = {"µs": 1e6, "ms": 1e3}[unit], sides[1:]
+    ratios = {peer: {w: t[peer] / t["Eft"] for w, t in times.items() if "Eft" in t and peer in t} for peer in peers}
+    rows = [
+        [workload]
+        + [
+            f"{row[side] * scale:.{2 if row[side] * scale < 100 else 0}f}" if side in row else "failed"
+            for side in sides
+        ]
+        + [f"{ratios[peer][workload]:.2f}" if workload in ratios[peer] else "" for peer in peers]
+        for workload, row in times.items()
+    ]
+    if peers and all(ratios.values()):
+        means = [statistics.geometric_mean(min(ratio, cap) for ratio in ratios[peer].values()) for peer in peers]
+        label = "geometric mean" + (f", each at most {cap}" if cap < float("inf") else "")
+        rows.append([label, *[""] * len(sides), *(f"**{mean:.2f}**" for mean in means)])
+    print_table(title, ["Workload", *(f"{side}, {unit}" for side in sides), *(f"{peer} / Eft" for peer in peers)], rows)
+
+
+def compare(sides: list[Side], workloads: list[str], size: str, method: str) -> tuple[Times, Times]:
+    """The best of each side's turns at `method`, and its time to compile."""
+    times: Times = {workload: {} for workload in workloads}
+    compiles: Times = {workload: {} for workload in workloads}
+    for workload in workloads:
+        for side in sides:
+            try:
+                compiles[workload][side.name] = max(side.ask("prepare", workload, size), 1e-6)
+            except RuntimeError as error:
+                print(f"{workload} failed under {side.name}: {error}\n", file=sys.stderr)
+                if "CompilationError" not in str(error):  # a fault ruins a GPU's context
+                    side.stop()
+                    side.start()
+                    side.ready.result()
+        working = [side for side in sides if side.name in compiles[workload]]
+        turns = [[side.ask(method) for side in working] for _ in range(ROUNDS)]
+        times[workload] = {side.name: min(seconds) for side, seconds in zip(working, zip(*turns))}
+    return times, compiles
+
+
+def run_comparisons(device: str, size: str, workloads: list[str], cache: str) -> bool:
+    has_triton = device == "cuda" and importlib.util.find_spec("triton") is not None
+    names = ["Eft", "Triton", "PyTorch"] if has_triton else ["Eft", "PyTorch"]
+    sides = [Side(name, device, tempfile.mkdtemp(dir=cache)) for name in names]
+    known = [side.ready.result() for side in sides][0]
+    if unknown := set(workloads) - set(known):
+        sys.exit(f"no workload is called {min(unknown)}; choose from {', '.join(known)}")
+
+    place = "GPU" if device == "cuda" else "CPU"
+    kernels, compiles = compare(sides, workloads or known, size, "kernel_seconds")
+    print_comparison(f"Kernel time on the {place}, {size} size", kernels, names, "µs", MEAN_CAP)
+    print_comparison(f"Cold compile for the {place}", compiles, names[:-1], "ms")
+    if device == "cuda":
+        launches, _ = compare(sides[:-1], workloads or known, "small", "launch_seconds")
+        print_comparison("Launch from Python on the GPU", launches, names[:-1], "µs")
+    for side in sides:
+        side.stop()
+    return all("Eft" in row for row in kernels.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", help="default: all")
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: the GPU if there is one")
+    parser.add_argument("--size", choices=["small", "medium", "large"], help="default: large on a GPU, else medium")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as cache:
+        # Without the allocator's settings, PyTorch pays page faults for each result.
+        os.environ.update(EFT_CACHE_DIR=cache, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_="8000000000")
+        os.environ.pop("EFT_DEVICE", None)
+        import overheads
+
+        torch = overheads.torch
+        device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+        print("```", flush=True)
+        subprocess.run([Path(overheads.PACKAGE, "bin", "eft"), "info"], check=True)
+        print(f"{'PyTorch':12}{torch.__version__}")
+        if device == "cuda" and importlib.util.find_spec("triton"):
+            print(f"{'Triton':12}{importlib.import_module('triton').__version__}")
+        print("```\n", flush=True)
+
+        size = arguments.size or ("large" if device == "cuda" else "medium")
+        is_right = run_comparisons(device, size, arguments.workloads, cache)
+        print_table("Overheads", ["", "Eft"], overheads.measure(device))
+    return 0 if is_right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

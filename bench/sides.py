@@ -1,0 +1,136 @@
+"""One side of a comparison, in a process of its own, so that no side's threads, caches or imports touch another's."""
+
+import importlib.util
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from types import ModuleType
+from unittest.mock import Mock
+
+
+def load_workloads(package: ModuleType) -> ModuleType:
+    """A fresh copy of workloads.py, whose kernels belong to `package`."""
+    spec = importlib.util.find_spec("workloads")
+    workloads = importlib.util.module_from_spec(spec)
+    names = {"triton": package, "triton.language": package.language}
+    before = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+    sys.modules.update(names)
+    try:
+        spec.loader.exec_module(workloads)
+    finally:
+        for name in names:
+            del sys.modules[name]
+        sys.modules.update(before)
+    return workloads
+
+
+def wall_seconds(run: Callable[[], object], wait: Callable[[], None]) -> float:
+    wait()
+    start = time.perf_counter()
+    run()
+    wait()
+    return time.perf_counter() - start
+
+
+def burst_seconds(run: Callable[[], object], wait: Callable[[], None] = lambda: None) -> float:
+    """Median host time of one call, in bursts too short to fill a GPU's queue."""
+    bursts = []
+    for _ in range(30):
+        wait()
+        start = time.perf_counter()
+        for _ in range(200):
+            run()
+        bursts.append((time.perf_counter() - start) / 200)
+    return statistics.median(bursts)
+
+
+class Worker:
+    """Holds one workload at a time. `name` is "Eft", "Triton" or "PyTorch"."""
+
+    def __init__(self, name: str, device: str, cache: str) -> None:
+        os.environ.update(TRITON_CACHE_DIR=cache, EFT_CACHE_DIR=cache, CUDA_CACHE_DISABLE="1")
+        import torch
+
+        # PyTorch's side builds the same cases but launches none of their kernels, so it needs neither compiler.
+        package = Mock(cdiv=lambda x, y: -(-x // y)) if name == "PyTorch" else importlib.import_module(name.lower())
+        workloads = load_workloads(package)
+        self.name, self.device, self.torch, self.cases = name, device, torch, workloads.CASES
+        self.wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+        self.flush = torch.empty(1 << 30, dtype=torch.uint8, device="cuda") if device == "cuda" else None
+
+    def names(self) -> list[str]:
+        return list(self.cases)
+
+    def prepare(self, workload: str, size: str) -> float:
+        """Checks the result, and returns how much longer the first run took than the second."""
+        self.run = None
+        self.torch.manual_seed(0)
+        case = self.cases[workload](self.device, size)
+        self.run = (lambda: case.reference(*case.inputs)) if self.name == "PyTorch" else case.run
+        case.poison()
+        first = wall_seconds(self.run, self.wait)
+        if self.name != "PyTorch" and not case.is_right(exact=size == "small"):
+            raise ArithmeticError("wrong result")
+        return first - wall_seconds(self.run, self.wait)
+
+    def kernel_seconds(self) -> float:
+        if self.device == "cuda":
+            return self.device_seconds()
+        # The best time: on a shared machine, page faults and neighbours only ever add to it.
+        deadline, times = time.perf_counter() + 0.2, []
+        while len(times) < 3 or time.perf_counter() < deadline:
+            times.append(wall_seconds(self.run, self.wait))
+        time.sleep(0.05)  # lets this side's threads stop spinning
+        return min(times)
+
+    def device_seconds(self) -> float:
+        """The median, with the L2 cache flushed and the launch hidden behind the flush."""
+        pairs = [[self.torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(15)]
+        for start, end in pairs:
+            self.flush.zero_()
+            start.record()
+            self.run()
+            end.record()
+        self.wait()
+        return statistics.median(start.elapsed_time(end) for start, end in pairs) / 1e3
+
+    def launch_seconds(self) -> float:
+        return burst_seconds(self.run, self.wait)
+
+
+_worker: Worker
+
+
+def _start(name: str, device: str, cache: str) -> None:
+    global _worker
+    _worker = Worker(name, device, cache)
+
+
+def _call(method: str, *args: object) -> object:
+    try:
+        return getattr(_worker, method)(*args)
+    except Exception as error:  # which may not survive pickling
+        raise RuntimeError(f"{type(error).__name__}: {error}") from None
+
+
+class Side:
+    """Calls a Worker's methods in its process."""
+
+    def __init__(self, name: str, device: str, cache: str) -> None:
+        self.name = name
+        self.arguments = name, device, cache
+        self.start()
+
+    def start(self) -> None:
+        self.process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, self.arguments)
+        self.ready = self.process.submit(_call, "names")
+
+    def stop(self) -> None:
+        self.process.shutdown()
+
+    def ask(self, method: str, *args: object) -> float:
+        return self.process.submit(_call, method, *args).result()
