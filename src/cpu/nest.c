@@ -65,6 +65,8 @@ static void emit_body(Emitter *e)
             emit_access(e, ref);
         } else if (is_fold(in->op)) {
             continue_fold(e, ref);
+            if (nest->fold_level > nest->depth)
+                end_fold(e, ref);
         } else if (in->op == OP_VIEW) {
             e->values[ref] = evaluate_tile(e, in->args[0], &in->map);
         } else {
@@ -140,7 +142,7 @@ double emit_nest(Emitter *e, uint32_t index)
     emit_body(e);
     double cost = 0.1 * (nest->cost + 2) * (1 << (stage->bits - nest->lanes));
     for (int level = depth; level >= 0; level--) {
-        if (level == nest->fold_level - 1)
+        if (level == nest->fold_level - 1 && level < depth)
             for_each_fold(e, end_fold);
         if (level)
             close_loop(e, level, has_whole && level == depth ? "" : job_format(e->job, "i%d = 0", level), NULL);

@@ -99,7 +99,12 @@ INLINE vu16 vu32_to_u16(vu32 x)
     })
 
 #define MOVE_OUT(name, address, mask, vector) \
-    __asm__ volatile(name " %1, %0%{%2%}" : "+m"(AT(__typeof__(vector), address)) : "v"(vector), "Yk"((vmask)(mask)))
+    ({ \
+        __auto_type stored_ = vector; \
+        __asm__ volatile(name " %1, %0%{%2%}" \
+                         : "+m"(AT(__typeof__(stored_), address)) \
+                         : "v"(stored_), "Yk"((vmask)(mask))); \
+    })
 
 #define vload_8(address, mask, other) MOVE_IN("vmovdqu8", address, mask, other)
 

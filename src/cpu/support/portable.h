@@ -268,11 +268,12 @@ OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
 
 #define STORE_MASKED(address, mask, vector) \
     ({ \
+        __auto_type stored_ = vector; \
         u32 active_ = mask_bits(mask); \
         if (active_ == (1 << LANES) - 1) { \
-            AT(__typeof__(vector), address) = vector; \
+            AT(__typeof__(stored_), address) = stored_; \
         } else if (active_) { \
-            __auto_type edge_ = vector; \
+            __auto_type edge_ = stored_; \
             copy_lanes((void *)(address), &edge_, active_, sizeof edge_[0]); \
         } \
     })
