@@ -62,6 +62,7 @@ target_link_libraries(eft_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(eft SHARED)
 target_link_libraries(eft PUBLIC eft_objects)
+target_link_options(eft PRIVATE LINKER:-z,nodelete) # its threads and signal handlers outlive dlclose
 package_target(eft lib)
 package_file(${PROJECT_SOURCE_DIR}/include/eft.h include/eft.h)
 

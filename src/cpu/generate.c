@@ -76,6 +76,8 @@ static void open_region(Emitter *e, Ref ref)
         emit(e, 0, in->op == OP_LOOP ? "for (;;) {" : "{");
     }
     e->indent++;
+    if (in->op == OP_LOOP && programs_communicate(f))
+        emit(e, 0, "if (*fault->has_failed) return 0;");
 }
 
 /* Whether C's own flow does what a jump says: it ends an arm of its target, and leaves a branch or repeats a loop. */

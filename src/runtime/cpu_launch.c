@@ -28,6 +28,7 @@ typedef struct CpuLaunch {
     int64_t programs;
     int64_t first; /* those before it ran before the pool was called in */
     _Atomic int64_t nanoseconds;
+    atomic_int has_failed;
 } CpuLaunch;
 
 typedef struct Chunk {
@@ -97,7 +98,7 @@ static void enter(void *argument)
 static eft_status run_programs(const CpuLaunch *launch, int64_t first, int64_t last)
 {
     size_t scratch_size = launch->variant->cpu.scratch_size;
-    Chunk chunk = {launch, first, last, .fault.site = -1};
+    Chunk chunk = {launch, first, last, .fault = {.site = -1, .has_failed = &launch->has_failed}};
     void *address;
 
     if (scratch_size && !(chunk.scratch = thread_scratch(scratch_size)))
@@ -114,10 +115,12 @@ static eft_status run_on_pool(void *context, int64_t first, int64_t last)
     bool is_timed = launch->variant->cpu.has_unknown_loops;
     int64_t start = is_timed ? monotonic_nanoseconds() : 0;
 
-    TRY(run_programs(launch, launch->first + first, launch->first + last));
+    eft_status status = run_programs(launch, launch->first + first, launch->first + last);
+    if (status != EFT_OK)
+        launch->has_failed = true;
     if (is_timed)
         launch->nanoseconds += monotonic_nanoseconds() - start;
-    return EFT_OK;
+    return status;
 }
 
 static eft_status run_rest(CpuLaunch *launch, const eft_host *host, double cost)

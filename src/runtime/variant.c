@@ -83,7 +83,9 @@ static void add_facts(Func *f, const Binding *binding)
         param->has_extent = facts & FACT_EXTENT;
         param->is_small = facts & FACT_SMALL;
         param->alias_set = binding->aliasing[i].set;
-        param->same_as = binding->aliasing[i].same_as;
+        /* One address may be small as a pointer to floats and large as a pointer to bytes. */
+        uint16_t same_as = binding->aliasing[i].same_as;
+        param->same_as = same_as && f->params.items[same_as - 1].is_small == param->is_small ? same_as : 0;
     }
 }
 

@@ -13,6 +13,7 @@ typedef struct CpuFault {
     volatile int site;
     volatile int program[3];
     unsigned long long address;
+    const _Atomic int *has_failed; /* on any thread. Programs that wait for others give up then, and return 0. */
 } CpuFault;
 
 /* Runs the programs from `first` up to `last`, counted with axis 0 fastest. Returns 0, or 1 at a failed check. */
