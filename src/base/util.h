@@ -41,6 +41,26 @@ static inline uint64_t low_mask(int bits)
     return bits >= 64 ? UINT64_MAX : (UINT64_C(1) << bits) - 1;
 }
 
+/* The bits of `value` that are in `set`, moved down next to each other. */
+static inline uint32_t gather_bits(uint32_t value, uint32_t set)
+{
+    uint32_t packed = 0;
+
+    FOR_EACH_BIT (bit, value & set)
+        packed |= 1U << count_ones(set & low_mask((int)bit));
+    return packed;
+}
+
+/* The reverse: the low bits of `packed`, moved up to the places in `set`. */
+static inline uint32_t scatter_bits(uint32_t packed, uint32_t set)
+{
+    uint32_t value = 0;
+
+    for (; packed; packed >>= 1, set &= set - 1)
+        value |= packed & 1 ? set & -set : 0;
+    return value;
+}
+
 static inline size_t round_up(size_t n, size_t multiple)
 {
     return (n + multiple - 1) / multiple * multiple;

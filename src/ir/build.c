@@ -29,6 +29,7 @@ static uint64_t attribute(const Inst *in)
     case OP_OFFSET: return (uint64_t)in->scale;
     case OP_VIEW: return hash_bytes(&in->map, sizeof in->map, 0);
     case OP_DOT: return in->precision;
+    case OP_PURE_ASM: return (uintptr_t)in->assembly.text;
     case OP_PARAM:
     case OP_PROGRAM_ID:
     case OP_PROGRAM_COUNT:
@@ -256,6 +257,14 @@ void ir_fold(Func *f, Op op, const Ref *tiles, uint32_t count, Fold fold, Shape 
     for (uint32_t i = 0; i < count; i++)
         results[i] = owner ? append(f, (Inst){OP_RESULT, elem_of(f, tiles[i]), shape, .index = i, .owner = owner})
                            : ir_reshape(f, tiles[i], shape);
+}
+
+void ir_assembly(Func *f, Assembly assembly, const Ref *args, uint32_t count, Elem elem, Ref *results)
+{
+    Ref owner = append(f, (Inst){OP_ASM, .count = count, .args = args, .assembly = assembly});
+
+    for (uint32_t i = 0; i < assembly.results; i++)
+        results[i] = append(f, (Inst){OP_RESULT, elem, .index = i, .owner = owner});
 }
 
 Ref ir_dot(Func *f, Ref a, Ref b, Ref c, Precision precision)

@@ -8,7 +8,7 @@ Func *ir_function(Job *job, const char *name);
 /* Adds a parameter and returns its value. All come before the first region. */
 Ref ir_param(Func *f, Param param);
 
-/* Any instruction that is not part of a region's frame, a REDUCE or a SCAN. Its operands are copied. */
+/* Any instruction that is not part of a region's frame, a REDUCE, a SCAN or an ASM. Its operands are copied. */
 Ref ir_build(Func *f, Inst in);
 
 Ref ir_const(Func *f, Elem elem, Shape shape, uint64_t bits);
@@ -39,6 +39,8 @@ Ref ir_permute(Func *f, Ref x, const int *order);
 
 /* REDUCE or SCAN of `count` tiles, into `results` of `shape`. */
 void ir_fold(Func *f, Op op, const Ref *tiles, uint32_t count, Fold fold, Shape shape, Ref *results);
+/* An ASM whose results are scalars of one type. */
+void ir_assembly(Func *f, Assembly assembly, const Ref *args, uint32_t count, Elem elem, Ref *results);
 Ref ir_dot(Func *f, Ref a, Ref b, Ref c, Precision precision);
 
 /* The result has the type of `other`. */

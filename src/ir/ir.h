@@ -62,6 +62,13 @@ typedef struct Fold {
  * result are i32 for i8 inputs, f64 for f64, and otherwise f32. */
 typedef enum Precision { PRECISION_IEEE, PRECISION_TF32 } Precision;
 
+/* In the text, $0 and up are the results and then the operands. */
+typedef struct Assembly {
+    const char *text;
+    uint32_t results;
+    bool has_effect;
+} Assembly;
+
 typedef struct Inst {
     uint8_t op;   /* an Op */
     uint8_t elem; /* an Elem; VOID if there is no value */
@@ -76,6 +83,7 @@ typedef struct Inst {
         Fold fold;
         Access access;
         Precision precision;
+        Assembly assembly;
         Ref target;
         struct {
             uint32_t index;
@@ -151,10 +159,16 @@ static inline Ref trip_count(const Func *f, Ref loop)
     return inst(f, loop)->args[inst(f, loop)->region.slots];
 }
 
-/* Of a region, a REDUCE or a SCAN. */
+/* Of a region, a REDUCE, a SCAN or an ASM. */
 static inline Ref result(const Func *f, Ref owner, uint32_t index)
 {
     return (op_is(inst(f, owner)->op, OPENS) ? inst(f, owner)->region.end : owner) + 1 + index;
+}
+
+/* Whether `ref` is a region's RESULT, which stands for its slot. */
+static inline bool is_slot(const Func *f, Ref ref)
+{
+    return inst(f, ref)->op == OP_RESULT && op_is(inst(f, inst(f, ref)->owner)->op, OPENS);
 }
 
 /* The region whose slots the instruction's first operands are put in, or 0. */

@@ -76,6 +76,9 @@
     X(STORE,         "store",         3, EFFECT) /* pointer, mask, value */ \
     X(ATOMIC,        "atomic",       -1, READS | EFFECT) /* the same and a swap's expected value; gives old or 0 */ \
     X(BARRIER,       "barrier",       0, EFFECT) /* orders the program's accesses, whatever they point to */ \
+    /* A target's own instructions, for a back end that lowers to scalar IR; see Assembly */ \
+    X(PURE_ASM,      "pure_asm",     -1, PURE) \
+    X(ASM,           "asm",          -1, READS)  /* one RESULT for each of .assembly.results */ \
     /* Regions; see ir.h */ \
     X(BLOCK,         "block",         0, OPENS) \
     X(IF,            "if",            1, OPENS)  /* a scalar i1 */ \

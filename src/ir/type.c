@@ -107,6 +107,15 @@ IndexMap map_identity(int bits)
     return map;
 }
 
+IndexMap map_removing(uint32_t bits)
+{
+    IndexMap map = map_identity(0);
+
+    FOR_EACH_BIT (bit, low_mask(MAX_BITS) & ~bits)
+        map.to[bit] = (int8_t)count_ones(low_mask((int)bit) & ~bits);
+    return map;
+}
+
 uint32_t map_index(const IndexMap *map, uint32_t index)
 {
     uint32_t mapped = map->flip;

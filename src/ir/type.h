@@ -108,6 +108,8 @@ enum { IGNORED = -1 };
 
 /* map_identity(0) ignores every bit, and so spreads one lane over any shape. */
 IndexMap map_identity(int bits);
+/* Ignores `bits`, and closes the gaps that they leave. */
+IndexMap map_removing(uint32_t bits);
 uint32_t map_index(const IndexMap *map, uint32_t index);
 /* Applies `first`, then `second`. */
 IndexMap map_compose(const IndexMap *first, const IndexMap *second);

@@ -90,12 +90,9 @@ static Run rising_run(const Affine *value, int bits, int64_t unit)
 static Run aligned_run(const Affine *value, int bits)
 {
     Run run = rising_run(value, bits, 1);
-    uint32_t members = 0;
 
-    for (int i = 0; i < run.length; i++)
-        members |= 1U << run.bits[i];
-    while (run.length > zeros_outside(value, bits, members))
-        members &= ~(1U << run.bits[--run.length]);
+    while (run.length > zeros_outside(value, bits, run_bits(&run)))
+        run.length--;
     return run;
 }
 
@@ -399,7 +396,7 @@ const Affine *analyze(const Func *f)
             if (in->op == OP_CARRIED) {
                 const Affine *held = &facts[result(f, in->owner, in->index)];
                 store_facts(f->job, &facts[ref], *held, held->steps, lane_bits(f, ref));
-            } else if (in->elem != VOID && !(in->op == OP_RESULT && op_is(inst(f, in->owner)->op, OPENS))) {
+            } else if (in->elem != VOID && !is_slot(f, ref)) {
                 analyze_value(f, facts, ref);
             }
         }

@@ -45,6 +45,25 @@ typedef struct Run {
     int length;
 } Run;
 
+static inline uint32_t run_bits(const Run *run)
+{
+    uint32_t bits = 0;
+
+    for (int i = 0; i < run->length; i++)
+        bits |= 1U << run->bits[i];
+    return bits;
+}
+
+/* The index of the nth lane along a run. */
+static inline uint32_t run_index(const Run *run, uint32_t n)
+{
+    uint32_t index = 0;
+
+    FOR_EACH_BIT (i, n)
+        index |= 1U << run->bits[i];
+    return index;
+}
+
 /* The longest run that rises by `unit`: for a pointer, the size of what is accessed. */
 Run find_run(const Func *f, const Affine *facts, Ref ref, int64_t unit);
 /* log2 of a divisor of every lane whose index has none of `bits`: for the bits of a run, the alignment of its start. */

@@ -13,6 +13,9 @@
  *   - Offsets into large storage are 64 bits wide. */
 Func *optimize(const Func *f, const eft_options *options);
 
+/* For each instruction, whether an effect depends on it. A slot is live if its RESULT is. */
+bool *find_live(const Func *f);
+
 /* For each Param, an access that may write through it, or 0. Works before `optimize` too. */
 Ref *find_writes(const Func *f);
 

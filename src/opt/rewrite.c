@@ -1,4 +1,5 @@
 #include "opt/rewrite.h"
+#include "opt/opt.h"
 
 static bool mark(bool *is_marked, Ref ref)
 {
@@ -23,7 +24,7 @@ void mark_sources(const Func *f, bool *is_marked, bool (*follows)(const Func *, 
                 continue;
             if (in->op == OP_CARRIED)
                 again |= mark(is_marked, result(f, in->owner, in->index));
-            else if (in->op == OP_RESULT && !op_is(inst(f, in->owner)->op, OPENS))
+            else if (in->op == OP_RESULT && !is_slot(f, ref))
                 is_marked[in->owner] = true;
             for (uint32_t i = 0; i < in->count; i++)
                 is_marked[in->args[i]] |= !follows || follows(f, ref, i, state);
@@ -31,7 +32,7 @@ void mark_sources(const Func *f, bool *is_marked, bool (*follows)(const Func *, 
     }
 }
 
-static bool *find_live(const Func *f)
+bool *find_live(const Func *f)
 {
     bool *is_live = NEW_ARRAY(f->job, bool, f->insts.count);
 
@@ -40,7 +41,7 @@ static bool *find_live(const Func *f)
         if (in->op == OP_FOR)
             is_live[trip_count(f, ref)] = true;
         is_live[ref] = op_is(in->op, EFFECT) || in->op == OP_IF || (in->op == OP_LOAD && in->access.is_volatile) ||
-                       (in->op == OP_LEAVE && !in->target);
+                       (in->op == OP_ASM && in->assembly.has_effect) || (in->op == OP_LEAVE && !in->target);
     }
     mark_sources(f, is_live, NULL, NULL);
     return is_live;

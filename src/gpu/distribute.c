@@ -1,0 +1,162 @@
+/* Walks the tile program once and builds the thread's. A value is made in all its planned layouts where it is defined,
+ * and a region's slot becomes one slot for each register. */
+#include "gpu/access.h"
+#include "gpu/dot.h"
+#include "gpu/exchange.h"
+#include "gpu/fold.h"
+#include "gpu/plan.h"
+#include "gpu/thread.h"
+
+typedef struct Walk {
+    Kernel *k;
+    Ref *regions; /* from the tile program's to the thread's */
+} Walk;
+
+static Tile *home_tile(const Kernel *k, Ref ref)
+{
+    return &find_placement(k, ref, &k->plans[ref].home)->tile;
+}
+
+static Tile *operand_tiles(Kernel *k, Ref ref, const Layout *layout)
+{
+    const Inst *in = inst(k->tiles, ref);
+    Tile *tiles = NEW_ARRAY(k->job, Tile, in->count);
+
+    for (uint32_t i = 0; i < in->count; i++) {
+        Layout wanted = operand_layout(k, ref, i, layout);
+        tiles[i] = find_placement(k, in->args[i], &wanted)->tile;
+    }
+    return tiles;
+}
+
+static Ref make_lane(Kernel *k, const Inst *in, const Layout *layout, const Tile *operands, uint32_t number)
+{
+    Ref args[3];
+
+    if (in->op == OP_IOTA)
+        return lane_index(k, layout, number);
+    if (in->op == OP_VIEW)
+        return *tile_at(operands, map_index(&in->map, register_index(layout, number)));
+    if (in->op == OP_PARAM && in->elem == I1)
+        return ir_cast(k->thread, ir_build(k->thread, (Inst){OP_PARAM, U8, .index = in->index}), I1);
+    for (uint32_t i = 0; i < in->count; i++)
+        args[i] = operands[i].values[number];
+    return compute_lane(k, in, args, in->count ? &k->facts[in->args[0]] : NULL);
+}
+
+static Tile make_tile(Kernel *k, const Inst *in, const Layout *layout, const Tile *operands)
+{
+    Tile tile = new_tile(k, *layout);
+
+    for (uint32_t number = 0; number < register_count(layout); number++)
+        tile.values[number] =
+            in->op == OP_CONST && number ? tile.values[0] : make_lane(k, in, layout, operands, number);
+    return tile;
+}
+
+/* The registers of what is put in a region's slots, end to end. */
+static Ref *slot_values(Kernel *k, Ref region, const Tile *tiles, uint32_t *count)
+{
+    LIST(Ref) values = {0};
+
+    for (uint32_t slot = 0; region && slot < inst(k->tiles, region)->region.slots; slot++)
+        for (uint32_t number = 0; number < register_count(&tiles[slot].layout); number++)
+            PUSH(k->job, values, tiles[slot].values[number]);
+    *count = values.count;
+    return values.items;
+}
+
+static void read_slots(Kernel *k, Ref region, Ref first_reader, Ref *values)
+{
+    for (uint32_t slot = 0; slot < inst(k->tiles, region)->region.slots; slot++) {
+        Tile *tile = home_tile(k, first_reader + slot);
+        tile->values = values;
+        values += register_count(&tile->layout);
+    }
+}
+
+static Ref open_loop(Kernel *k, Ref ref, const Tile *operands)
+{
+    uint32_t count, slots = inst(k->tiles, ref)->region.slots;
+    Ref *values = slot_values(k, ref, operands, &count);
+    bool is_counted = inst(k->tiles, ref)->op == OP_FOR;
+    Ref loop = is_counted ? ir_open_for(k->thread, operands[slots].values[0], values, count)
+                          : ir_open_loop(k->thread, values, count);
+
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = carried(loop, i);
+    read_slots(k, ref, carried(ref, 0), values);
+    if (is_counted)
+        home_tile(k, counter(k->tiles, ref))->values = job_copy(k->job, &(Ref){counter(k->thread, loop)}, sizeof(Ref));
+    return loop;
+}
+
+static void close_region(const Walk *walk, Ref region)
+{
+    Kernel *k = walk->k;
+    uint32_t count = 0;
+
+    for (uint32_t slot = 0; slot < inst(k->tiles, region)->region.slots; slot++)
+        count += register_count(&k->plans[result(k->tiles, region, slot)].home);
+    Ref *values = NEW_ARRAY(k->job, Ref, count);
+    ir_close(k->thread, walk->regions[region], values);
+    read_slots(k, region, result(k->tiles, region, 0), values);
+}
+
+static void compute(const Walk *walk, Ref ref, Tile *tile)
+{
+    Kernel *k = walk->k;
+    const Inst *in = inst(k->tiles, ref);
+    const Tile *operands = operand_tiles(k, ref, &tile->layout), *results;
+    const Ref *values;
+    uint32_t count;
+
+    switch (in->op) {
+    case OP_NOP:
+    case OP_CARRIED:
+    case OP_COUNTER:
+    case OP_RESULT: break; /* set by their owners */
+    case OP_BLOCK: walk->regions[ref] = ir_open_block(k->thread); break;
+    case OP_IF: walk->regions[ref] = ir_open_if(k->thread, operands->values[0]); break;
+    case OP_ELSE: ir_else(k->thread, walk->regions[in->owner]); break;
+    case OP_FOR:
+    case OP_LOOP: walk->regions[ref] = open_loop(k, ref, operands); break;
+    case OP_END: close_region(walk, in->owner); break;
+    case OP_LEAVE:
+    case OP_REPEAT:
+        values = slot_values(k, in->target, operands, &count);
+        ir_jump(k->thread, in->op, walk->regions[in->target], values, count);
+        break;
+    case OP_BARRIER: announce(k, (Footprint){.is_fence = true}); break;
+    case OP_LOAD:
+    case OP_STORE:
+    case OP_ATOMIC: *tile = distribute_access(k, ref, operands); break;
+    case OP_DOT: *tile = distribute_dot(k, ref, operands); break;
+    case OP_REDUCE:
+    case OP_SCAN:
+        results = distribute_fold(k, in, operands);
+        for (uint32_t i = 0; i < in->count; i++)
+            *home_tile(k, result(k->tiles, ref, i)) = results[i];
+        break;
+    default: *tile = make_tile(k, in, &tile->layout, operands);
+    }
+}
+
+void distribute(Kernel *k)
+{
+    const Func *f = k->tiles;
+    Walk walk = {k, NEW_ARRAY(k->job, Ref, f->insts.count)};
+
+    k->thread = ir_function(k->job, f->name);
+    k->thread->params = f->params;
+    k->thread_id = pure_ptx(k, I32, "mov.u32 $0, %tid.x;", 0, 0);
+    for (Ref ref = 1; ref < f->insts.count; ref++) {
+        k->thread->loc = inst(f, ref)->loc;
+        for (Placement *placement = k->plans[ref].placements; placement; placement = placement->next)
+            if (!placement->is_converted)
+                compute(&walk, ref, &placement->tile);
+        for (Placement *placement = k->plans[ref].placements; placement; placement = placement->next)
+            if (placement->is_converted)
+                placement->tile = convert(k, *home_tile(k, ref), &placement->tile.layout);
+    }
+}

@@ -1,0 +1,23 @@
+/* Moving a tile from one layout to another. */
+#pragma once
+
+#include "gpu/kernel.h"
+
+/* By the cheapest means: renaming registers, selecting among them, shuffling within warps, or shared memory. */
+Tile convert(Kernel *k, Tile tile, const Layout *to);
+/* Gives every thread the lanes that only their owner has. */
+Tile share_from_owners(Kernel *k, Tile tile);
+
+/* A tile in shared memory. */
+typedef struct Staged {
+    Elem elem;
+    uint32_t begin, end;
+    uint32_t address[MAX_BITS]; /* what each index bit XORs into a lane's address */
+    Run vector;                 /* the bits along which lanes are neighbours */
+} Staged;
+
+/* Writes a tile from byte `begin` on, arranged so that neither this nor a fetch in `reader` has bank conflicts. */
+Staged stage(Kernel *k, Tile tile, const Layout *reader, uint32_t begin);
+/* Waits until the tile is there. Comes between stage and fetch. */
+void await_staged(Kernel *k, const Staged *staged);
+Tile fetch(Kernel *k, const Staged *staged, const Layout *layout);

@@ -1,0 +1,64 @@
+/* What the stages of the GPU back end share.
+ *
+ * The back end turns the program of a block, which computes on tiles, into the program of one thread, which computes on
+ * scalars. That is IR too, so the builder folds and merges it, and what no store needs is never printed. */
+#pragma once
+
+#include "gpu/layout.h"
+#include "ir/build.h"
+#include "opt/affine.h"
+
+/* One thread's share of a tile: a value of the thread's program for each register of the layout. */
+typedef struct Tile {
+    Layout layout;
+    Ref *values;
+} Tile;
+
+/* The value of the lane that has these register bits. */
+static inline Ref *tile_at(const Tile *tile, uint32_t index)
+{
+    return &tile->values[gather_bits(index, tile->layout.registers)];
+}
+
+/* The memory that one step of the whole block touches. */
+typedef struct Footprint {
+    Ref access;          /* in global memory: the tile program's instruction */
+    Layout layout;       /* and the layout that it is done in */
+    uint32_t begin, end; /* otherwise: these bytes of shared memory */
+    bool writes;
+    bool is_fence;
+} Footprint;
+
+typedef struct Kernel {
+    Job *job;
+    const Func *tiles;
+    const Affine *facts;
+    int capability;
+    int thread_bits;
+
+    /* For tiles of each size, by the index bit along which memory runs: how many bits a thread keeps together. */
+    uint8_t vector_bits[MAX_BITS + 1][MAX_BITS];
+    struct ValuePlan *plans;
+
+    Func *thread;
+    Ref thread_id;
+    LIST(Footprint) footprints;
+    uint32_t shared_size, shared_next;
+} Kernel;
+
+static inline Tile new_tile(Kernel *k, Layout layout)
+{
+    return (Tile){layout, NEW_ARRAY(k->job, Ref, register_count(&layout))};
+}
+
+static inline Elem tile_elem(const Kernel *k, const Tile *tile)
+{
+    return inst(k->thread, tile->values[0])->elem;
+}
+
+/* The stages, in order. */
+void choose_vector_bits(Kernel *k);
+void plan_layouts(Kernel *k);
+void distribute(Kernel *k);
+void place_barriers(Kernel *k);
+const char *print_ptx(const Kernel *k, const char *entry);

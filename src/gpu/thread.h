@@ -1,0 +1,62 @@
+/* Building one thread's program. */
+#pragma once
+
+#include "gpu/kernel.h"
+
+static inline Ref integer(Kernel *k, Elem elem, int64_t value)
+{
+    return ir_const(k->thread, elem, SCALAR, (uint64_t)value);
+}
+
+/* `op` with a constant on the right. */
+static inline Ref with(Kernel *k, Op op, Ref x, int64_t constant)
+{
+    return ir_binary(k->thread, op, x, ir_integer_like(k->thread, x, constant));
+}
+
+/* An instruction of up to two operands; 0 stands for none. Equal ones are merged if `text` is a literal. */
+Ref pure_ptx(Kernel *k, Elem elem, const char *text, Ref a, Ref b);
+
+/* The XOR of terms[t] over the set bits t of the thread's number, as i32. */
+Ref thread_function(Kernel *k, const uint32_t *terms);
+/* The index of the lane that this thread holds in a register. */
+Ref lane_index(Kernel *k, const Layout *layout, uint32_t number);
+/* Whether this thread has the first copy of its lanes. */
+Ref is_owner(Kernel *k, const Layout *layout);
+
+/* One lane of an element-wise instruction. `facts` are those of its first operand, or NULL. */
+Ref compute_lane(Kernel *k, const Inst *in, const Ref *args, const Affine *facts);
+/* Splits an integer or a pointer into a value, which it returns, plus a constant. */
+Ref split_constant(Kernel *k, Ref x, int64_t *constant);
+
+/* Up to 16 bytes of lanes, as the registers that one instruction moves. */
+typedef struct Words {
+    Ref values[4];
+    int count;
+    Elem elem;
+} Words;
+
+/* The count and type of the words that hold `count` lanes; the values are left to fill in. */
+Words words_for(Elem elem, int count);
+Words pack(Kernel *k, const Ref *lanes, int count);
+void unpack(Kernel *k, const Words *words, Elem elem, Ref *lanes, int count);
+
+/* A load or store of words. `predicate` may be the constant 1. A load keeps what `words` held where it is false. */
+typedef struct Transfer {
+    const char *opcode; /* up to the vector and type suffixes */
+    Ref predicate, address;
+    bool is_volatile;
+} Transfer;
+
+void load_words(Kernel *k, Transfer transfer, Words *words);
+void store_words(Kernel *k, Transfer transfer, const Words *words);
+/* "[$n+16]" for the base and constant that `address` splits into. Leaves the base in `address`. */
+const char *address_text(Kernel *k, Ref *address, int operand);
+/* "{$3, $4}" */
+const char *operand_list(Kernel *k, int first, int count);
+
+/* `mode` is "bfly" or "idx". */
+Ref shuffle(Kernel *k, const char *mode, Ref x, Ref source);
+
+/* Says that the whole block is about to touch this memory, so that a barrier is put here if one is needed. */
+void announce(Kernel *k, Footprint footprint);
