@@ -157,6 +157,6 @@ void distribute(Kernel *k)
                 compute(&walk, ref, &placement->tile);
         for (Placement *placement = k->plans[ref].placements; placement; placement = placement->next)
             if (placement->is_converted)
-                placement->tile = convert(k, *home_tile(k, ref), &placement->tile.layout);
+                placement->tile = relayout(k, *home_tile(k, ref), &placement->tile.layout);
     }
 }

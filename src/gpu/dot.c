@@ -125,7 +125,7 @@ static Tile fragment(Kernel *k, const Product *p, const Input *input, uint32_t s
 {
     Layout layout =
         layout_fixing(&input->layout, (low_mask(p->k) & ~low_mask(p->step)) << input->k_start, start << input->k_start);
-    return input->staged.end ? fetch(k, &input->staged, &layout) : convert(k, input->tile, &layout);
+    return input->staged.end ? fetch(k, &input->staged, &layout) : relayout(k, input->tile, &layout);
 }
 
 static Ref input_lane(const Input *input, const Tile *tile, uint32_t index, uint32_t along)

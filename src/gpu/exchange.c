@@ -68,7 +68,7 @@ static Tile shuffle_tile(Kernel *k, Tile tile, const Layout *to)
     for (uint32_t number = 0; number < register_count(to); number++) {
         uint32_t index = register_index(to, number);
         Ref source = with(k, OP_XOR, first, holder_of(&tile.layout, index ^ tile.layout.offset));
-        moved.values[number] = shuffle(k, "idx", *tile_at(&tile, index), source);
+        moved.values[number] = warp_shuffle(k, "idx", *tile_at(&tile, index), source);
     }
     return moved;
 }
@@ -96,7 +96,7 @@ static Tile through_shared_memory(Kernel *k, Tile tile, const Layout *to)
     return moved;
 }
 
-Tile convert(Kernel *k, Tile tile, const Layout *to)
+Tile relayout(Kernel *k, Tile tile, const Layout *to)
 {
     if (same_layout(&tile.layout, to))
         return tile;

@@ -4,7 +4,7 @@
 #include "gpu/kernel.h"
 
 /* By the cheapest means: renaming registers, selecting among them, shuffling within warps, or shared memory. */
-Tile convert(Kernel *k, Tile tile, const Layout *to);
+Tile relayout(Kernel *k, Tile tile, const Layout *to);
 /* Gives every thread the lanes that only their owner has. */
 Tile share_from_owners(Kernel *k, Tile tile);
 

@@ -30,7 +30,7 @@ static Tile *convert_all(const Folding *folding, const Tile *tiles, uint32_t cou
     Tile *converted = NEW_ARRAY(folding->k->job, Tile, count);
 
     for (uint32_t i = 0; i < count; i++)
-        converted[i] = convert(folding->k, tiles[i], &to);
+        converted[i] = relayout(folding->k, tiles[i], &to);
     return converted;
 }
 
@@ -89,7 +89,8 @@ static const Tile *butterfly(const Folding *folding, const Tile *tile, int t)
     Tile partner = new_tile(folding->k, tile->layout);
 
     for (uint32_t number = 0; number < register_count(&tile->layout); number++)
-        partner.values[number] = shuffle(folding->k, "bfly", tile->values[number], integer(folding->k, I32, 1 << t));
+        partner.values[number] =
+            warp_shuffle(folding->k, "bfly", tile->values[number], integer(folding->k, I32, 1 << t));
     Tile *combined = combine(folding, tile, &partner);
     combined->layout = layout_fixing(&tile->layout, held_by(&tile->layout, t, t + 1), 0);
     return combined;

@@ -196,7 +196,7 @@ void store_words(Kernel *k, Transfer transfer, const Words *words)
                 VOID, NULL);
 }
 
-Ref shuffle(Kernel *k, const char *mode, Ref x, Ref source)
+Ref warp_shuffle(Kernel *k, const char *mode, Ref x, Ref source)
 {
     Func *f = k->thread;
     Elem elem = inst(f, x)->elem;
@@ -205,12 +205,12 @@ Ref shuffle(Kernel *k, const char *mode, Ref x, Ref source)
     if (inst(f, x)->op == OP_CONST)
         return x;
     if (elem == I1)
-        return ir_cast(f, shuffle(k, mode, ir_cast(f, x, U32), source), I1);
+        return ir_cast(f, warp_shuffle(k, mode, ir_cast(f, x, U32), source), I1);
     if (elem == F16)
-        return ir_bitcast(f, shuffle(k, mode, as_unsigned(k, x), source), F16);
+        return ir_bitcast(f, warp_shuffle(k, mode, as_unsigned(k, x), source), F16);
     if (elem_width(elem) == 64) {
-        Ref low = shuffle(k, mode, pure_ptx(k, U32, "mov.b64 {$0, _}, $1;", x, 0), source);
-        Ref high = shuffle(k, mode, pure_ptx(k, U32, "mov.b64 {_, $0}, $1;", x, 0), source);
+        Ref low = warp_shuffle(k, mode, pure_ptx(k, U32, "mov.b64 {$0, _}, $1;", x, 0), source);
+        Ref high = warp_shuffle(k, mode, pure_ptx(k, U32, "mov.b64 {_, $0}, $1;", x, 0), source);
         return pure_ptx(k, elem, "mov.b64 $0, {$1, $2};", low, high);
     }
     const char *text = job_format(k->job, "shfl.sync.%s.b32 $0, $1, $2, 31, -1;", mode);

@@ -56,7 +56,7 @@ const char *address_text(Kernel *k, Ref *address, int operand);
 const char *operand_list(Kernel *k, int first, int count);
 
 /* `mode` is "bfly" or "idx". */
-Ref shuffle(Kernel *k, const char *mode, Ref x, Ref source);
+Ref warp_shuffle(Kernel *k, const char *mode, Ref x, Ref source);
 
 /* Says that the whole block is about to touch this memory, so that a barrier is put here if one is needed. */
 void announce(Kernel *k, Footprint footprint);
