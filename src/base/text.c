@@ -72,3 +72,8 @@ const char *embedded_file(const char *path)
         file++;
     return file->text;
 }
+
+const char *embedded_path(size_t index)
+{
+    return embedded_files[index].path;
+}

@@ -24,3 +24,5 @@ char *plain_name(Job *job, const char *name);
 
 /* The text of a file that was built in, by its path under src/; NULL if there is none. */
 const char *embedded_file(const char *path);
+/* The path of each such file in turn, and then NULL. */
+const char *embedded_path(size_t index);
