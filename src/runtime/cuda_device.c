@@ -198,7 +198,7 @@ static eft_status memory_describe(eft_device *device, const void *address, eft_m
 
 static eft_status free_memory(eft_device *device, void *memory)
 {
-    eft_memory_info info;
+    eft_memory_info info = {0};
 
     if (memory_describe(device, memory, &info) == EFT_OK && info.kind == EFT_MEMORY_PINNED)
         return CALL(device, cuMemFreeHost, memory);

@@ -203,7 +203,7 @@ static void describe_compiler(Job *job, void *argument)
     Command command = find_compiler(job);
     Bytes log = {0};
 
-    PUSH(job, command.words, "--version");
+    add_words(&command, (const char *[]){"--version", NULL});
     PUSH(job, command.words, NULL);
     eft_status status = run_command(&command, "", &log);
     if (status == EFT_OK && log.data)
