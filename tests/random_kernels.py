@@ -1,0 +1,281 @@
+"""Random kernels whose results are exactly defined, made a statement at a time and evaluated by reference_language.
+
+python tests/random_kernels.py DEVICE FIRST_SEED COUNT     tries more seeds than the test suite does
+"""
+
+import importlib.util
+import math
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import reference_language as reference
+
+TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
+INPUT_SIZE, PROGRAMS, MAX_LANES, SCRATCH_SIZE = 1 << 14, 3, 1 << 12, 1 << 13
+HEADER = "import eft\nimport eft.language as tl\n\n\n@eft.jit\n"
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.types = ["int32", *self.random.sample(TYPES[:4] + TYPES[5:], 2)]
+        self.scalars = {
+            "n": self.random.choice((0, 1, 48, 77, 256, 1000, 4096)),
+            "stride": self.random.choice((1, 16, 33, 64, 128)),
+            "start": self.random.choice((-64, -5, 0, 1, 16, 31)),
+        }
+        self.shift = self.random.choice((0, 0, 0, 1, 2))
+        self.num_warps = self.random.choice((1, 2, 4, 4, 8))
+        self.seed, self.names, self.output_size = seed, 0, 0
+        self.lines, self.values = ["pid = tl.program_id(0)"], {}
+        for _ in range(self.random.randint(4, 22)):
+            self.attempt(self.statement)
+        for name in list(self.values)[-6:]:
+            self.attempt(lambda name=name: self.output(name))
+
+    # Evaluating
+
+    def arguments(self):
+        random = np.random.default_rng(self.seed)
+        arguments = {}
+        for name in self.types:
+            low, high = (-3, 4) if name.startswith("float") else (0 if name[0] == "u" else -100, 100)
+            arguments[f"in_{name}"] = random.integers(low, high, INPUT_SIZE + self.shift).astype(name)[self.shift :]
+            arguments[f"out_{name}"] = np.zeros(self.output_size + 1, name)
+        return arguments | {"scratch": np.arange(PROGRAMS * SCRATCH_SIZE, dtype=np.int32)} | self.scalars
+
+    def source(self):
+        return f"def kernel({', '.join(self.arguments())}):\n" + "".join(f"    {line}\n" for line in self.lines)
+
+    def evaluate(self):
+        """The arrays afterwards, and the last program's variables."""
+        arguments = self.arguments()
+        code = compile("\n".join(self.lines), "<kernel>", "exec")
+        for reference.program in range(PROGRAMS):
+            scope = {
+                name: reference.Pointer(value) if isinstance(value, np.ndarray) else reference.Tile(np.int32(value))
+                for name, value in arguments.items()
+            }
+            with np.errstate(all="ignore"):
+                exec(code, {"tl": reference, "range": reference.loop}, scope)
+        return arguments, {name: value.lanes for name, value in scope.items() if name[0] == "v"}
+
+    def attempt(self, make):
+        """Keeps a statement only if it is well defined."""
+        before = self.lines
+        try:
+            self.lines = before + make()
+            _, values = self.evaluate()
+            if any(value.size > MAX_LANES for value in values.values()):
+                raise reference.Undefined("too large")
+            self.values = values
+        except (reference.Undefined, ValueError, IndexError):
+            self.lines = before
+
+    # Choosing
+
+    def name(self, prefix="v"):
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def pick(self, accept=lambda value: True):
+        """A variable, most often a recent one."""
+        name = self.random.choice([name for name, value in self.values.items() if accept(value)][-5:])
+        return name, self.values[name]
+
+    def shape(self, lanes=None, rank=None):
+        bits = int(math.log2(lanes)) if lanes else self.random.randint(1, 11)
+        cuts = sorted(self.random.randint(0, bits) for _ in range((rank or self.random.randint(1, 3)) - 1))
+        return tuple(1 << (b - a) for a, b in zip([0, *cuts], [*cuts, bits]))
+
+    def axis_index(self, shape, axis):
+        return f"tl.arange(0, {shape[axis]})[{', '.join(':' if a == axis else 'None' for a in range(len(shape)))}]"
+
+    def dense_index(self, shape):
+        """Each lane's own number, with the axes in any order."""
+        axes, stride, terms = list(range(len(shape)))[::-1], 1, []
+        if self.random.random() < 0.3:
+            self.random.shuffle(axes)
+        for axis in axes:
+            terms.append(f"{self.axis_index(shape, axis)} * {stride}")
+            stride *= shape[axis]
+        return f"({' + '.join(terms) or 0})"
+
+    def index(self, shape):
+        choice = self.random.choice
+        terms = [choice(("0", "start", "pid * 64", "pid * stride", "pid"))]
+        fast = choice((len(shape) - 1, len(shape) - 1, 0))
+        for axis in range(len(shape)):
+            term = f"({self.axis_index(shape, axis)} + {choice(('0', '0', '0', '3', 'start', 'pid * 16'))})"
+            term = choice(["{}"] * 8 + ["({} // 4)", "({} % 8)", "({} % n)", "({} >> 1)", "({} & 19)", "({} ^ 1)",
+                                        "{}.to(tl.uint8).to(tl.int32)", "{}.to(tl.int8).to(tl.int32)"]).format(term)  # fmt: skip
+            terms.append(f"{term} * {choice((1, 1, 1, 1, 2, -1)) if axis == fast else choice(('stride', 32, 64, 0))}")
+        return f"({' + '.join(terms)}){choice(('', '', '', '.to(tl.int64)'))}"
+
+    def like(self, value):
+        """An expression of this type that broadcasts to this shape."""
+        fits = lambda other: (
+            other.ndim <= value.ndim and all(a in (1, b) for a, b in zip(other.shape[::-1], value.shape[::-1]))
+        )
+        options = [name for name, other in self.values.items() if fits(other)][-4:] + ["pid", "start"]
+        if value.ndim:
+            smaller = tuple(self.random.choice((size, size, 1)) for size in value.shape)
+            options.append(f"tl.load(in_{self.random.choice(self.types)} + {self.dense_index(smaller)})")
+        return f"{self.random.choice(options)}.to(tl.{type_name(value)})"
+
+    # Statements
+
+    def statement(self):
+        kinds = [self.load] * 2 + [self.arithmetic] * 4 + [self.view] * 4 + [self.fold] * 3
+        kinds += [self.gather, self.loop, self.pointer_loop, self.branch, self.round_trip, self.dot, self.indices]
+        return self.random.choice(kinds if self.values else [self.load])()
+
+    def indices(self):
+        return [f"{self.name()} = {self.index(self.shape())}"]
+
+    def load(self):
+        at, limit = self.name("i"), self.random.choice(("n", 64, 1000, INPUT_SIZE))
+        mask = self.random.choice(("", f", {at} < {limit}, 1", f", ({at} >= 0) & ({at} <= {limit} - 1), 2"))
+        source = f"in_{self.random.choice(self.types)}"
+        return [f"{at} = {self.index(self.shape())}", f"{self.name()} = tl.load({source} + {at}{mask})"]
+
+    def gather(self):
+        name, value = self.pick(lambda value: value.size <= 256)
+        rows = f"tl.reshape({name}.to(tl.int32) & 127, ({value.size}, 1))"
+        columns = f"tl.arange(0, {self.random.choice((1, 4, 16))})[None, :]"
+        return [f"{self.name()} = tl.load(in_{self.random.choice(self.types)} + {rows} * stride + {columns})"]
+
+    def combined(self, name, value):
+        forms = ["{} + {}", "{} - {}", "{} * {}", "tl.maximum({}, {})", "tl.minimum({}, {})"]
+        forms += ["tl.where({0} < {1}, {1}, {0})", "tl.where({0} == {1}, {0} + {0}, {1})"]
+        if value.dtype.kind in "iu":
+            forms += ["{} // {}", "{} % {}", "{} & {}", "{} | {}", "{} ^ {}", "{} << {}", "{} >> {}"]
+        form = self.random.choice(forms)
+        is_literal = form.startswith("{}") and self.random.random() < 0.3
+        other = self.random.choice((1, 2, 3, 4, 16)) if is_literal else self.like(value)
+        return f"({form.format(name, other)}).to(tl.{type_name(value)})"
+
+    def arithmetic(self):
+        name, value = self.pick()
+        return [f"{self.name()} = {self.combined(name, value)}.to(tl.{self.random.choice(self.types)})"]
+
+    def view(self):
+        name, value = self.pick(lambda value: value.ndim)
+        order = tuple(self.random.sample(range(value.ndim), value.ndim))
+        grown = (*(size if size > 1 else self.random.choice((1, 4)) for size in value.shape),)
+        form = self.random.choice(
+            (
+                f"tl.reshape({name}, {self.shape(value.size)})",
+                f"tl.permute({name}, {order})",
+                f"tl.flip({name}, {order[0]})",
+                f"tl.broadcast_to({name}, {grown})",
+                f"tl.join({name}, {self.combined(name, value)})",
+                f"tl.split(tl.reshape({name}, ({value.size // 2}, 2)))[{self.random.randint(0, 1)}]",
+            )
+        )
+        return [f"{self.name()} = {form}"]
+
+    def fold(self):
+        name, value = self.pick(lambda value: value.ndim)
+        axis, flag = self.random.randrange(value.ndim), self.random.random() < 0.5
+        function = self.random.choice(("sum", "sum", "max", "min", "cumsum", "argmax"))
+        keyword = {"cumsum": f", reverse={flag}", "argmax": ""}.get(function, f", keep_dims={flag}")
+        result = "int32" if function == "argmax" else type_name(value)
+        return [f"{self.name()} = tl.{function}({name}, {axis}{keyword}).to(tl.{result})"]
+
+    def dot(self):
+        name, value = self.pick(lambda value: value.size >= 128)
+        inner, kind = self.random.choice((32, 64)), self.random.choice(("float16", "float16", "float32", "int8"))
+        shape = (inner, self.random.choice((4, 8, 16, 64)))
+        left = f"(tl.reshape({name}, ({value.size // inner}, {inner})).to(tl.int32) % 3).to(tl.{kind})"
+        right = f"(tl.load(in_int32 + {self.dense_index(shape)}) % 3).to(tl.{kind})"
+        return [f"{self.name()} = tl.dot({left}, {right}).to(tl.int32)"]
+
+    def loop(self):
+        (name, value), carried, index = self.pick(), self.name(), self.name("i")
+        bounds = self.random.choice(("3", "1", "0, n, 1024", "start, 3, 32", "pid", "5, pid, -2"))
+        lines = [f"{carried} = {name}", f"for {index} in range({bounds}):"]
+        if self.random.random() < 0.3:
+            lines += [f"    if {index} == pid:", f"        {self.random.choice(('break', 'continue'))}"]
+        if value.ndim and self.random.random() < 0.5:
+            axis = self.random.randrange(value.ndim)
+            other = self.random.choice((f"tl.flip({carried}, {axis})", f"tl.max({carried}, {axis}, keep_dims=True)"))
+            lines.append(f"    {carried} = {carried} + {other}.to(tl.{type_name(value)})")
+        return [*lines, f"    {carried} = {self.combined(carried, value)} + {index}.to(tl.{type_name(value)})"]
+
+    def pointer_loop(self):
+        shape, source, pointer, total = self.shape(), self.random.choice(self.types), self.name("p"), self.name()
+        return [
+            f"{pointer} = in_{source} + {self.index(shape)}",
+            f"{total} = tl.full({shape}, 0, tl.{source})",
+            f"for {self.name('i')} in range(pid + 1):",
+            f"    {total} += tl.load({pointer})",
+            f"    {pointer} += {self.random.choice(('1', '16', 'stride', self.dense_index(shape)))}",
+        ]
+
+    def branch(self):
+        (name, value), result = self.pick(), self.name()
+        condition = self.random.choice(("pid == 1", "stride == 1", "pid < start"))
+        arms = [f"    {result} = {self.combined(name, value)}" for _ in range(2)]
+        return [f"if {condition}:", arms[0], "else:", arms[1]]
+
+    def round_trip(self):
+        """Writes the program's own scratch, and reads it back by other lanes."""
+        name, value = self.pick()
+        base, shape = f"scratch + pid * {SCRATCH_SIZE} + {self.random.choice((0, 0, 3, 16))}", value.shape
+        write = self.random.choice(
+            (
+                f"tl.store({base} + {self.dense_index(shape)}, {name}.to(tl.int32))",
+                f"tl.atomic_add({base} + {self.dense_index(shape)} // 2, {name}.to(tl.int32), sem='relaxed')",
+            )
+        )
+        return [write, f"{self.name()} = tl.load(scratch + pid * {SCRATCH_SIZE} + {self.dense_index(shape)})"]
+
+    def output(self, name):
+        value = self.values[name]
+        kind = type_name(value) if type_name(value) in self.types else "int32"
+        start = self.output_size + self.random.choice((0, 0, 0, 1))
+        self.output_size += PROGRAMS * value.size + 15 & -16
+        self.output_size += 16
+        at = self.dense_index(value.shape)
+        mask = f", {at} < n" if value.ndim and self.random.random() < 0.2 else ""
+        return [f"tl.store(out_{kind} + {start} + pid * {value.size} + {at}, {name}.to(tl.{kind}){mask})"]
+
+
+def type_name(value):
+    return value.dtype.name
+
+
+def check(launch, seed, folder):
+    generator = Generator(seed)
+    path = Path(folder, f"kernel_{seed}.py")
+    path.write_text(HEADER + generator.source())
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+
+    (expected, _), arguments = generator.evaluate(), generator.arguments()
+    launch(module.kernel, (PROGRAMS,), num_warps=generator.num_warps, **arguments)
+    for name, value in arguments.items():
+        np.testing.assert_array_equal(value, expected[name], f"{name} of {path}, with {generator.scalars}")
+
+
+def main(device, first, count):
+    from conftest import Launcher
+
+    device, _, arch = device.partition(":")
+    launch, folder, failures = Launcher(device, arch), tempfile.mkdtemp(prefix="eft-random-"), 0
+    for seed in range(int(first), int(first) + int(count)):
+        try:
+            check(launch, seed, folder)
+        except Exception as error:
+            failures += 1
+            print(f"seed {seed}: {type(error).__name__}: {str(error)[:600]}", flush=True)
+    print(f"{int(count) - failures} passed, {failures} failed")
+    return failures > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
