@@ -215,7 +215,12 @@ static const char *string_argument(Compiler *c, const Call *call, int index)
 
 static Value call_hasattr(Compiler *c, const Call *call)
 {
-    return bool_value(find_attribute(c, call->args[0], string_argument(c, call, 1)).kind != V_UNBOUND);
+    const char *name = string_argument(c, call, 1);
+
+    /* Code tells a tensor from a constant by its attributes, so here a number does not borrow them. */
+    if (is_number(call->args[0]))
+        return bool_value(same_text(name, "value"));
+    return bool_value(find_attribute(c, call->args[0], name).kind != V_UNBOUND);
 }
 
 static Value call_getattr(Compiler *c, const Call *call)

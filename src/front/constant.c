@@ -157,6 +157,7 @@ bool is_identical(Value a, Value b)
     case V_STRING:
     case V_MODULE: return same_text(a.text, b.text);
     case V_TYPE: return a.shape && b.shape ? same_shape(*a.shape, *b.shape) : a.shape == b.shape;
+    case V_UNBOUND: return a.text == b.text;
     case V_BUILTIN: return a.builtin == b.builtin;
     case V_FUNCTION: return a.function == b.function;
     case V_OBJECT: return a.object == b.object;

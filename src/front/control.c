@@ -193,6 +193,14 @@ static const char *explain_misfit(Compiler *c, const Loop *loop, uint32_t index,
     return reason;
 }
 
+/* A `break` may have taken such a variable out as it stood at the top of a round, which is no value to rely on. */
+static void forget_at_breaks(const Join *done, uint32_t index, Value unbound)
+{
+    for (uint32_t i = 0; i < done->exits.count; i++)
+        if (done->exits.items[i].passed[index].watch)
+            done->exits.items[i].passed[index].value = unbound;
+}
+
 static void close_loop(Compiler *c, Loop *loop)
 {
     const Join *join = &loop->join;
@@ -220,6 +228,8 @@ static void close_loop(Compiler *c, Loop *loop)
         Value value = with_tensors(c, loop->tops[i], &refs);
         variable->value = misfits[i] ? (Value){V_UNBOUND, .text = misfits[i]} : value;
         variable->watch = loop->watches[i].outer;
+        if (misfits[i])
+            forget_at_breaks(c->frame->cycle->done, i, variable->value);
     }
     c->frame->cycle->next = NULL;
 }

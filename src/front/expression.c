@@ -117,8 +117,14 @@ static void comprehend(Compiler *c, const Node *node, uint32_t level, Values *it
 static Value comprehension_value(Compiler *c, const Node *node)
 {
     Frame *frame = c->frame, inner = *frame;
+    AssignedNames assigned = {0};
     Values items = {0};
 
+    find_assigned(c->job, node, &assigned);
+    if (assigned.count) {
+        locate(c, node);
+        REJECT(c, "':=' is not supported in a comprehension; use a loop");
+    }
     inner.variables.items = job_copy(c->job, inner.variables.items, inner.variables.count * sizeof(Variable));
     inner.variables.capacity = inner.variables.count;
     c->frame = &inner;
@@ -165,10 +171,13 @@ static bool decides(Compiler *c, TokenKind op, Value value)
 /* `left and right` or `left or right`, lane by lane, where the left does not decide. */
 static Value combine(Compiler *c, TokenKind op, Value left, Value right)
 {
-    if (left.kind != V_TENSOR || decides(c, op, right))
+    if (left.kind != V_TENSOR)
         return right;
-    if (right.kind != V_TENSOR)
-        return left;
+    /* A constant that counts only as a truth value settles the result or drops out, unlike the 1 in `n or 1`. */
+    bool is_default =
+        is_number(right) && right.kind != V_BOOL && constant_truth(c, right) && type_elem(left.type) != I1;
+    if (right.kind != V_TENSOR && !is_default)
+        return decides(c, op, right) ? right : left;
     if (type_elem(left.type) == I1 && type_elem(right.type) == I1)
         return binary_value(c, op == T_AND ? T_AMPERSAND : T_BAR, left, right);
     return op == T_AND ? select_value(c, left, right, left) : select_value(c, left, left, right);

@@ -16,7 +16,7 @@ typedef struct Passed {
 typedef struct Exit {
     Ref jump;
     uint32_t line;
-    const Passed *passed; /* each variable's, then the region's own value */
+    Passed *passed; /* each variable's, then the region's own value */
 } Exit;
 
 typedef struct Join {

@@ -152,6 +152,8 @@ static void lex_number(Lexer *l)
         fail_here(l, "this number has no digits");
     if (end != integer_end)
         lex_real(l, token, end);
+    else if (base == 10 && *l->at == '0' && l->at + strspn(l->at, "0_") < end && (*end | 0x20) != 'j')
+        fail_here(l, "an integer cannot start with 0; for an octal one, write 0o");
     for (Integer *value = &token->value.integer; l->at < end; l->at++)
         if (*l->at != '_' && (*value >> 123 || (*value = *value * base + digit_value(*l->at)) < 0))
             token->kind = T_HUGE;
@@ -394,14 +396,14 @@ const Token *python_tokens(Job *job, const Source *source)
     Lexer lexer = {job, source, source->text, source->first_line}, *l = &lexer;
     int indents[MAX_INDENTS] = {read_indentation(l)}, level = 0;
 
-    for (int column = indents[0]; *l->at && column >= indents[0]; column = read_indentation(l)) {
+    for (int column = indents[0]; *l->at; column = read_indentation(l)) {
         if (column > indents[level]) {
             if (++level == MAX_INDENTS)
                 fail_here(l, "blocks are nested too deeply; move some of them into a function");
             indents[level] = column;
             emit(l, T_INDENT);
         }
-        for (; column < indents[level]; level--)
+        for (; level > 0 && column < indents[level]; level--)
             emit(l, T_DEDENT);
         if (column != indents[level])
             fail_here(l, "this line's indentation matches no enclosing block's");

@@ -25,18 +25,18 @@ static const NativeTable native_tables[] = {
 static const struct {
     const char *modules, *names;
 } missing[] = {
-    {"language", "make_block_ptr advance make_tensor_descriptor load_tensor_descriptor store_tensor_descriptor gather "
+    /* Libraries test for these with hasattr and can do without them, so they stay out of the language module. */
+    {"probed", "gather make_tensor_descriptor"},
+    {"language", "make_block_ptr advance load_tensor_descriptor store_tensor_descriptor "
                  "histogram sort topk bitonic_merge rand rand4x randint randint4x randn randn4x philox philox_impl "
                  "pair_uniform_to_normal uint_to_uniform_float device_print inline_asm_elementwise map_elementwise "
                  "dot_scaled float8e4b15 float8e4b8 float8e5b16"},
     {"language language.math", "sin cos erf"},
     {"language.extra.libdevice language.extra.cuda.libdevice",
      "acos acosh asin asinh atan atan2 atanh cbrt ceil clz copysign cos cosh div_rn erf erfc erfcx erfinv exp exp10 "
-     "exp2 "
-     "expm1 fast_dividef fast_expf fast_log2f fast_logf fast_tanhf ffs finitef floor fma fmod hypot isfinited isinf "
-     "isnan j0 j1 lgamma llrint log log10 log1p log2 nearbyint nextafter popc pow rint round rsqrt signbit sin sinh "
-     "sqrt "
-     "tan tanh tgamma trunc y0 y1"},
+     "exp2 expm1 fast_dividef fast_expf fast_log2f fast_logf fast_tanhf ffs finitef floor fma fmod hypot isfinited "
+     "isinf isnan j0 j1 lgamma llrint log log10 log1p log2 nearbyint nextafter popc pow rint round rsqrt signbit "
+     "sin sinh sqrt tan tanh tgamma trunc y0 y1"},
     {"builtins", "print"},
 };
 

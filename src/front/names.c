@@ -44,6 +44,8 @@ const char *guess_text(Compiler *c, const Guess *guess, const char *otherwise)
 
 /* Variables */
 
+enum { MAX_TUPLE_DEPTH = 64 };
+
 Variable *find_variable(const Frame *frame, const char *name)
 {
     for (uint32_t i = 0; i < frame->variables.count; i++)
@@ -52,9 +54,23 @@ Variable *find_variable(const Frame *frame, const char *name)
     return NULL;
 }
 
+/* Tuples grow without bound only by way of variables, so this keeps every walk over one short and shallow. */
+static uint32_t count_items(Compiler *c, Value value, int depth)
+{
+    uint32_t count = value.count;
+
+    for (uint32_t i = 0; i < value.count; i++)
+        if (depth == MAX_TUPLE_DEPTH || (count += count_items(c, value.items[i], depth + 1)) > MAX_ITEMS)
+            REJECT(c, "a tuple may be nested %d deep and hold %d items in all, but this one is larger", MAX_TUPLE_DEPTH,
+                   MAX_ITEMS);
+    return count;
+}
+
 void set_variable(Compiler *c, const char *name, Value value)
 {
     Variable *variable = find_variable(c->frame, name);
+
+    count_items(c, value, 0);
 
     if (variable)
         *variable = (Variable){name, value};
@@ -187,6 +203,8 @@ Value attribute_value(Compiler *c, Value owner, const char *name)
 
     if (value.kind != V_UNBOUND)
         return value;
+    if ((owner.kind == V_OBJECT || owner.kind == V_MODULE) && library_value(c, "probed", name).kind == V_BUILTIN)
+        REJECT(c, "tl.%s is not supported yet", name);
     Guess guess = guess_attribute(c, owner, name);
     const char *advice = owner.kind == V_NONE            ? "; test for it first, with 'is not None'"
                          : same_text(name, "element_ty") ? "; only the type of a pointer or of a tile has one"

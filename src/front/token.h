@@ -55,7 +55,7 @@ typedef struct Token {
     Literal value;
 } Token;
 
-/* The tokens up to END. The first line's indentation counts as none, and a line with less ends the source. */
+/* The tokens up to END. The first line's indentation counts as none. */
 const Token *python_tokens(Job *job, const Source *source);
 
 _Noreturn void syntax_error(Job *job, const Source *source, uint32_t offset, uint32_t line, const char *format, ...)

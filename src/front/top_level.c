@@ -94,15 +94,15 @@ static void read_statement(File *file, const Node *node, bool is_doubtful)
 /* Whether a decorator is, or calls, what the package calls `name`. */
 static bool is_decorator(Global *scope, const Node *node, const char *name)
 {
-    node = node->kind == N_CALL ? node->kids[0] : node;
-    if (node->kind != N_NAME)
-        return is_called(node, name);
+    const Node *callee = node->kind == N_CALL ? node->kids[0] : node, *root = callee;
 
-    const Global *global = find_global(scope, node->text);
+    while (root->kind == N_ATTRIBUTE)
+        root = root->kids[0];
+    const Global *global = root->kind == N_NAME ? find_global(scope, root->text) : NULL;
     if (!global || global->statement->kind != N_IMPORT)
-        return is_called(node, name);
-    const char *path = global->statement->text;
-    return library_path(path) && strchr(path, '.') && same_text(strrchr(path, '.') + 1, name);
+        return is_called(callee, name);
+    const char *path = global->statement->text, *last = strrchr(path, '.');
+    return library_path(path) && (callee == root ? last && same_text(last + 1, name) : is_called(callee, name));
 }
 
 static bool is_decorated(Global *global, const char *name)

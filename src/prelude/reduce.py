@@ -145,9 +145,7 @@ def _dot_tf32x3(a, b, acc):
     return tl._dot(a_high, b_high, acc + tl.where(tl.abs(small) < float("inf"), small, 0.0), True)
 
 
-def dot(
-    input, other, acc=None, input_precision=None, allow_tf32=None, max_num_imprecise_acc=None, out_dtype=tl.float32
-):
+def dot(input, other, acc=None, input_precision=None, allow_tf32=None, max_num_imprecise_acc=None, out_dtype=None):
     a, b = tl.to_tensor(input), tl.to_tensor(other)
     if len(a.shape) < 2 or len(a.shape) != len(b.shape) or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2]:
         raise ValueError(f"tl.dot needs shapes (..., M, K) and (..., K, N), not {a.shape} and {b.shape}")
@@ -159,7 +157,8 @@ def dot(
         raise TypeError("tl.dot cannot accumulate in bf16; leave out_dtype out, and convert the result with .to()")
 
     working = tl.int32 if a.dtype.is_int8() else tl.float64 if a.dtype.is_fp64() else tl.float32
-    is_half = out_dtype == tl.float16 and (a.dtype.is_fp16() or a.dtype.is_fp8())
+    wanted = acc.dtype if out_dtype is None and acc is not None else out_dtype
+    is_half = wanted == tl.float16 and (a.dtype.is_fp16() or a.dtype.is_fp8())
     result = tl.float16 if is_half else working
     shape = a.shape[:-1] + b.shape[-1:]
     acc = tl.zeros(shape, result) if acc is None else tl.to_tensor(acc)
