@@ -59,6 +59,17 @@ char *plain_name(Job *job, const char *name)
     return plain;
 }
 
+char *quoted(Job *job, const char *string)
+{
+    Text text = {job};
+
+    text_add(&text, "\"");
+    for (const unsigned char *at = (const unsigned char *)string; *at; at++)
+        text_format(&text, *at < ' ' || *at > '~' || strchr("\"\\?", *at) ? "\\%03o" : "%c", *at);
+    text_add(&text, "\"");
+    return text.chars;
+}
+
 /* Written by cmake/embed.cmake; ends with a null path. */
 extern const struct EmbeddedFile {
     const char *path, *text;

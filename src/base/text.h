@@ -22,6 +22,9 @@ static inline const char *text_string(const Text *text)
 /* `name` with all but ASCII letters, digits and underscores replaced, so that it is safe to write into C or PTX. */
 char *plain_name(Job *job, const char *name);
 
+/* `string` as a literal that C and PTX both read back exactly. */
+char *quoted(Job *job, const char *string);
+
 /* The text of a file that was built in, by its path under src/; NULL if there is none. */
 const char *embedded_file(const char *path);
 /* The path of each such file in turn, and then NULL. */

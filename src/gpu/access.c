@@ -89,7 +89,7 @@ static Ref atomic_lane(Kernel *k, Access access, Ref pointer, Ref mask, Ref valu
                                   atomic_type(k, access.atomic, elem), address, expected ? "$4, $3" : "$3");
     Ref args[] = {pointer, mask, ir_bitcast(f, value, held), expected ? ir_bitcast(f, expected, held) : 0}, old;
 
-    ir_assembly(f, (Assembly){text, 1, true}, args, expected ? 4 : 3, held, &old);
+    ptx(k, (Assembly){text, 1, true}, args, expected ? 4 : 3, held, &old);
     return ir_bitcast(f, old, elem);
 }
 

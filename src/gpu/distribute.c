@@ -4,6 +4,8 @@
 #include "gpu/dot.h"
 #include "gpu/exchange.h"
 #include "gpu/fold.h"
+#include "gpu/foreign.h"
+#include "gpu/lookup.h"
 #include "gpu/plan.h"
 #include "gpu/thread.h"
 
@@ -132,10 +134,16 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
     case OP_STORE:
     case OP_ATOMIC: *tile = distribute_access(k, ref, operands); break;
     case OP_DOT: *tile = distribute_dot(k, ref, operands); break;
+    case OP_GATHER: *tile = distribute_gather(k, operands); break;
+    case OP_HISTOGRAM: *tile = distribute_histogram(k, operands, &tile->layout); break;
+    case OP_PRINT: distribute_print(k, in, operands, &tile->layout); break;
+    case OP_ASSERT: distribute_assert(k, in, operands); break;
+    case OP_ASM:
     case OP_REDUCE:
     case OP_SCAN:
-        results = distribute_fold(k, in, operands);
-        for (uint32_t i = 0; i < in->count; i++)
+        results =
+            in->op == OP_ASM ? distribute_assembly(k, ref, operands, &tile->layout) : distribute_fold(k, in, operands);
+        for (uint32_t i = 0; i < (in->op == OP_ASM ? in->assembly.results : in->count); i++)
             *home_tile(k, result(k->tiles, ref, i)) = results[i];
         break;
     default: *tile = make_tile(k, in, &tile->layout, operands);

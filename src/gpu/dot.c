@@ -161,7 +161,7 @@ static void step_on_tensor_cores(Kernel *k, const Product *p, const Input *input
             args[count++] = input_word(k, p, &inputs[1], &fragments[1], index, i);
         for (int i = 0; i < 4; i++)
             args[count++] = *tile_at(sum, index | corners[i]);
-        ir_assembly(k->thread, (Assembly){text, 4}, args, count, tile_elem(k, sum), results);
+        ptx(k, (Assembly){text, 4}, args, count, tile_elem(k, sum), results);
         for (int i = 0; i < 4; i++)
             *tile_at(sum, index | corners[i]) = results[i];
     }

@@ -16,8 +16,15 @@ typedef struct Staged {
     Run vector;                 /* the bits along which lanes are neighbours */
 } Staged;
 
+static inline Elem stored_elem(Elem elem)
+{
+    return elem == I1 ? U8 : elem;
+}
+
 /* Writes a tile from byte `begin` on, arranged so that neither this nor a fetch in `reader` has bank conflicts. */
 Staged stage(Kernel *k, Tile tile, const Layout *reader, uint32_t begin);
+/* Writes a whole tile from byte 0 on, as an array. */
+Staged stage_in_order(Kernel *k, Tile tile);
 /* Waits until the tile is there. Comes between stage and fetch. */
 void await_staged(Kernel *k, const Staged *staged);
 Tile fetch(Kernel *k, const Staged *staged, const Layout *layout);

@@ -3,7 +3,8 @@
 
 enum { DEFAULT_WARPS = 4, MAX_REGISTER_BITS = 7 };
 
-/* No kernel can observe its warps, so `num_warps` yields where threads would idle or tiles would not fit in registers.
+/* Only inline PTX can observe the warps. Otherwise `num_warps` yields where threads would idle or tiles would not fit
+ * in registers.
  */
 static int choose_thread_bits(const Func *f, const eft_options *options)
 {
@@ -11,6 +12,8 @@ static int choose_thread_bits(const Func *f, const eft_options *options)
     bool has_dot = false;
 
     for (Ref ref = 1; ref < f->insts.count; ref++) {
+        if (inst(f, ref)->op == OP_ASM)
+            return asked;
         largest = MAX(largest, lane_bits(f, ref));
         has_dot |= inst(f, ref)->op == OP_DOT;
     }
@@ -25,6 +28,7 @@ GpuCode generate_ptx(const Func *f, const eft_options *options, int capability)
     const char *entry = job_format(f->job, "eft_%s", plain_name(f->job, f->name));
 
     *k = (Kernel){f->job, f, analyze(f), capability, choose_thread_bits(f, options)};
+    k->declarations.job = f->job;
     choose_vector_bits(k);
     plan_layouts(k);
     distribute(k);

@@ -43,6 +43,7 @@ typedef struct Kernel {
     Func *thread;
     Ref thread_id;
     LIST(Footprint) footprints;
+    Text declarations; /* what the PTX needs before the entry */
     uint32_t shared_size, shared_next;
 } Kernel;
 

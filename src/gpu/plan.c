@@ -61,6 +61,11 @@ static bool is_plain_load(const Inst *in)
     return in->op == OP_LOAD && !in->access.is_volatile;
 }
 
+static bool is_for_each_lane(Op op)
+{
+    return op == OP_PRINT || op == OP_ASSERT || op == OP_ASM;
+}
+
 static ValuePlan find_home(const Kernel *k, Ref ref)
 {
     const Inst *in = inst(k->tiles, ref);
@@ -82,11 +87,16 @@ static ValuePlan find_home(const Kernel *k, Ref ref)
         const Inst *fold = inst(k->tiles, in->owner);
         IndexMap map = map_removing(fold->op == OP_REDUCE ? fold->fold.bits : 0);
         follow(&plan, &k->plans[in->owner], &map);
-    } else if (op_is(in->op, PURE)) {
+    } else if (in->op == OP_GATHER || in->op == OP_HISTOGRAM) {
+        adopt(&plan, &k->plans[in->op == OP_GATHER ? in->args[1] : 0]);
+        settle(k, &plan, shape_bits(in->shape));
+    } else if (op_is(in->op, PURE) || is_for_each_lane(in->op)) {
         for (uint32_t i = 0; i < in->count; i++)
             adopt(&plan, &k->plans[in->args[i]]);
         if (in->op == OP_REDUCE || in->op == OP_SCAN)
             settle(k, &plan, lane_bits(k->tiles, in->args[0]));
+        if (is_for_each_lane(in->op))
+            settle(k, &plan, shape_bits(in->shape));
     }
     return plan;
 }
@@ -141,7 +151,8 @@ Layout operand_layout(const Kernel *k, Ref ref, uint32_t operand, const Layout *
         return k->plans[result(k->tiles, region, operand)].home;
     if (in->op == OP_VIEW)
         return layout_through(layout, &in->map);
-    if (in->op == OP_DOT && operand < 2)
+    /* These go through shared memory, from wherever they are. */
+    if ((in->op == OP_DOT && operand < 2) || ((in->op == OP_GATHER || in->op == OP_HISTOGRAM) && operand == 0))
         return k->plans[value].firmness > HOMELESS ? k->plans[value].home
                                                    : default_layout(k, lane_bits(k->tiles, value));
     return *layout;

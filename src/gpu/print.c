@@ -134,6 +134,9 @@ static void expand(Printer *p, const char *text, const Inst *in, Ref first, uint
             if (!*text++)
                 return;
             indent(p);
+        } else if (text[1] == '$') {
+            text_add(&p->body, "$");
+            text += 2;
         } else if (text[1] == 'b' || text[1] == 't' || text[1] == 'r') {
             Elem elem = inst(p->f, text[1] == 't' ? in->args[0] : first)->elem;
             text_add(&p->body, text[1] == 'b' ? classes[class_of(elem)].type : arithmetic_type(elem));
@@ -188,10 +191,12 @@ static const char *value_template(Printer *p, const Inst *in)
     }
     if (in->op == OP_SELECT && in->elem == I1)
         return "@$1 mov.pred $0, $2;\n@!$1 mov.pred $0, $3;";
-    if ((in->op == OP_SHL || in->op == OP_SHR) && width == 64 && last->op != OP_CONST) {
+    if ((in->op == OP_SHL || in->op == OP_SHR) && width == 64) {
+        const char *opcode = in->op == OP_SHL ? "shl.b64" : "shr.$t";
+        if (last->op == OP_CONST)
+            return job_format(job, "%s $0, $1, %d;", opcode, (int)last->bits);
         const char *count = new_register(p, U32);
-        return job_format(job, "cvt.u32.u64 %s, $2;\n%s $0, $1, %s;", count, in->op == OP_SHL ? "shl.b64" : "shr.$t",
-                          count);
+        return job_format(job, "cvt.u32.u64 %s, $2;\n%s $0, $1, %s;", count, opcode, count);
     }
     return is_float(first->elem) ? templates[in->op].real : templates[in->op].integer;
 }
@@ -339,16 +344,6 @@ static void load_constants(Printer *p)
     }
 }
 
-static void print_paths(const Printer *p, Text *out)
-{
-    for (uint32_t file = 0; file < p->paths.count; file++) {
-        text_format(out, ".file %u \"", file + 1);
-        for (const unsigned char *at = (const unsigned char *)p->paths.items[file]; *at; at++)
-            text_format(out, *at < ' ' || *at > '~' || *at == '"' || *at == '\\' ? "\\%03o" : "%c", *at);
-        text_add(out, "\"\n");
-    }
-}
-
 /* The targets that we tell apart; the driver compiles each for any later GPU. */
 static int target_of(int capability)
 {
@@ -372,6 +367,7 @@ const char *print_ptx(const Kernel *k, const char *entry)
         line(&p, "ret;");
 
     text_format(&out, ".version 7.8\n.target sm_%d\n.address_size 64\n\n", target_of(k->capability));
+    text_add(&out, text_string(&k->declarations));
     if (k->shared_size)
         text_add(&out, ".extern .shared .align 16 .b8 shared[];\n\n");
     text_format(&out, ".visible .entry %s(", entry);
@@ -383,6 +379,7 @@ const char *print_ptx(const Kernel *k, const char *entry)
         if (p.counts[i])
             text_format(&out, "  .reg .%s %s<%u>;\n", classes[i].type, classes[i].prefix, p.counts[i]);
     text_format(&out, "\n%s}\n", text_string(&p.body));
-    print_paths(&p, &out);
+    for (uint32_t file = 0; file < p.paths.count; file++)
+        text_format(&out, ".file %u %s\n", file + 1, quoted(k->job, p.paths.items[file]));
     return out.chars;
 }

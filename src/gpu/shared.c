@@ -10,11 +10,6 @@
 
 enum { BANK_BYTES = 4, ROW_BYTES = 128, MATRIX_BITS = 3 };
 
-static Elem stored_elem(Elem elem)
-{
-    return elem == I1 ? U8 : elem;
-}
-
 static void extend(Run *run, uint32_t bits, int limit)
 {
     FOR_EACH_BIT (bit, bits & ~run_bits(run))
@@ -103,7 +98,7 @@ static Addressing address_threads(Kernel *k, const Staged *staged, const Layout 
 
     for (int t = 0; t < MAX_THREAD_BITS; t++)
         varying |= terms[t] = offset_of(staged, held_by(layout, t, t + 1));
-    return (Addressing){pure_ptx(k, I32, "mov.u32 $0, shared;", 0, 0), thread_function(k, terms), varying};
+    return (Addressing){shared_base(k), thread_function(k, terms), varying};
 }
 
 static Ref address_of(Kernel *k, const Staged *staged, const Addressing *threads, uint32_t index)
@@ -115,14 +110,12 @@ static Ref address_of(Kernel *k, const Staged *staged, const Addressing *threads
     return with(k, OP_ADD, varying, staged->begin + (offset & ~threads->varying));
 }
 
-Staged stage(Kernel *k, Tile tile, const Layout *reader, uint32_t begin)
+static void write_tile(Kernel *k, Staged staged, Tile tile)
 {
-    Staged staged = {tile_elem(k, &tile), begin};
     const Layout *layout = &tile.layout;
 
-    arrange(&staged, layout, reader);
     k->shared_size = MAX(k->shared_size, staged.end);
-    announce(k, (Footprint){.begin = begin, .end = staged.end, .writes = true});
+    announce(k, (Footprint){.begin = staged.begin, .end = staged.end, .writes = true});
 
     Addressing threads = address_threads(k, &staged, layout);
     Run vector = leading_in(&staged.vector, layout->registers);
@@ -135,6 +128,26 @@ Staged stage(Kernel *k, Tile tile, const Layout *reader, uint32_t begin)
         Words words = pack(k, lanes, 1 << vector.length);
         store_words(k, (Transfer){"st.shared", owner, address_of(k, &staged, &threads, index)}, &words);
     }
+}
+
+Staged stage(Kernel *k, Tile tile, const Layout *reader, uint32_t begin)
+{
+    Staged staged = {tile_elem(k, &tile), begin};
+
+    arrange(&staged, &tile.layout, reader);
+    write_tile(k, staged, tile);
+    return staged;
+}
+
+Staged stage_in_order(Kernel *k, Tile tile)
+{
+    int size = elem_size(stored_elem(tile_elem(k, &tile))), bits = count_ones(covered_bits(&tile.layout));
+    Staged staged = {tile_elem(k, &tile), 0, round_up(size << bits, MAX_VECTOR_BYTES)};
+
+    for (int bit = 0; bit < bits; bit++)
+        staged.address[bit] = size << bit;
+    extend(&staged.vector, low_mask(bits), trailing_zeros(MAX_VECTOR_BYTES / size));
+    write_tile(k, staged, tile);
     return staged;
 }
 
@@ -169,7 +182,7 @@ static void fetch_matrices(Kernel *k, const Staged *staged, Tile *tile, const Ru
         const char *text =
             job_format(k->job, "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, %s;", count,
                        is_transposed ? ".trans" : "", operand_list(k, 0, count), address_text(k, &address, count));
-        ir_assembly(k->thread, (Assembly){text, count}, &address, 1, U32, words.values);
+        ptx(k, (Assembly){text, count}, &address, 1, U32, words.values);
         unpack(k, &words, staged->elem, lanes, 2 * count);
         for (int i = 0; i < 2 * count; i++)
             *tile_at(tile, index | run_index(&matrices, i / 2) | (i % 2 ? pair : 0)) = lanes[i];

@@ -6,6 +6,20 @@ Ref pure_ptx(Kernel *k, Elem elem, const char *text, Ref a, Ref b)
                     (Inst){OP_PURE_ASM, elem, .count = !!a + !!b, .args = (Ref[]){a, b}, .assembly = {text, 1}});
 }
 
+void ptx(Kernel *k, Assembly assembly, const Ref *args, uint32_t count, Elem elem, Ref *results)
+{
+    Elem *elems = NEW_ARRAY(k->job, Elem, assembly.results);
+
+    for (uint32_t i = 0; i < assembly.results; i++)
+        elems[i] = elem;
+    ir_assembly(k->thread, assembly, SCALAR, args, count, elems, results);
+}
+
+Ref shared_base(Kernel *k)
+{
+    return pure_ptx(k, I32, "mov.u32 $0, shared;", 0, 0);
+}
+
 /* Bits that move the same distance move together. */
 Ref thread_function(Kernel *k, const uint32_t *terms)
 {
@@ -176,8 +190,8 @@ void load_words(Kernel *k, Transfer transfer, Words *words)
         text_format(&text, "mov.$b $%d, $%d;\n", i, count + 2 + i);
     }
     text_format(&text, "%s %s, %s;", transfer_text(k, &transfer, words, count + 1), words_text(k, words), address);
-    ir_assembly(k->thread, (Assembly){text.chars, count, transfer.is_volatile}, args, is_masked ? 2 + count : 1,
-                words->elem, words->values);
+    ptx(k, (Assembly){text.chars, count, transfer.is_volatile}, args, is_masked ? 2 + count : 1, words->elem,
+        words->values);
 }
 
 void store_words(Kernel *k, Transfer transfer, const Words *words)
@@ -192,8 +206,7 @@ void store_words(Kernel *k, Transfer transfer, const Words *words)
         args[i] = words->values[i];
     args[count] = transfer.address;
     args[count + 1] = transfer.predicate;
-    ir_assembly(k->thread, (Assembly){text, 0, true}, args, count + 2 - is_const(k->thread, transfer.predicate, 1),
-                VOID, NULL);
+    ptx(k, (Assembly){text, 0, true}, args, count + 2 - is_const(k->thread, transfer.predicate, 1), VOID, NULL);
 }
 
 Ref warp_shuffle(Kernel *k, const char *mode, Ref x, Ref source)
@@ -214,7 +227,7 @@ Ref warp_shuffle(Kernel *k, const char *mode, Ref x, Ref source)
         return pure_ptx(k, elem, "mov.b64 $0, {$1, $2};", low, high);
     }
     const char *text = job_format(k->job, "shfl.sync.%s.b32 $0, $1, $2, 31, -1;", mode);
-    ir_assembly(f, (Assembly){text, 1}, (Ref[]){x, source}, 2, elem, &moved);
+    ptx(k, (Assembly){text, 1}, (Ref[]){x, source}, 2, elem, &moved);
     return moved;
 }
 

@@ -17,6 +17,10 @@ static inline Ref with(Kernel *k, Op op, Ref x, int64_t constant)
 /* An instruction of up to two operands; 0 stands for none. Equal ones are merged if `text` is a literal. */
 Ref pure_ptx(Kernel *k, Elem elem, const char *text, Ref a, Ref b);
 
+/* Any other instruction, with results of one type. */
+void ptx(Kernel *k, Assembly assembly, const Ref *args, uint32_t count, Elem elem, Ref *results);
+
+Ref shared_base(Kernel *k);
 /* The XOR of terms[t] over the set bits t of the thread's number, as i32. */
 Ref thread_function(Kernel *k, const uint32_t *terms);
 /* The index of the lane that this thread holds in a register. */

@@ -75,10 +75,10 @@ static void grow_table(Func *f)
 static Ref build_pure(Func *f, Inst in)
 {
     Builder *builder = f->builder;
-    Ref swapped[3];
+    Ref swapped[3] = {0};
 
     /* Constants go right and the rest by age, so that rules and lookups see one order. */
-    if (op_is(in.op, COMMUTES)) {
+    if (in.count >= 2 && op_is(in.op, COMMUTES)) {
         bool left_is_const = inst(f, in.args[0])->op == OP_CONST, right_is_const = inst(f, in.args[1])->op == OP_CONST;
         if (left_is_const != right_is_const ? left_is_const : in.args[0] > in.args[1]) {
             memcpy(swapped, in.args, in.count * sizeof *swapped);
@@ -106,6 +106,8 @@ Ref ir_build(Func *f, Inst in)
         return build_pure(f, in);
     if ((in.op == OP_LOAD || in.op == OP_STORE) && is_const(f, in.args[ACCESS_MASK], 0))
         return in.op == OP_LOAD ? in.args[ACCESS_VALUE] : 0;
+    if (in.op == OP_ASSERT && is_const(f, in.args[0], 1))
+        return 0;
     return append(f, in);
 }
 
@@ -259,12 +261,25 @@ void ir_fold(Func *f, Op op, const Ref *tiles, uint32_t count, Fold fold, Shape 
                            : ir_reshape(f, tiles[i], shape);
 }
 
-void ir_assembly(Func *f, Assembly assembly, const Ref *args, uint32_t count, Elem elem, Ref *results)
+void ir_assembly(Func *f, Assembly assembly, Shape shape, const Ref *args, uint32_t count, const Elem *elems,
+                 Ref *results)
 {
-    Ref owner = append(f, (Inst){OP_ASM, .count = count, .args = args, .assembly = assembly});
+    Ref owner = append(f, (Inst){OP_ASM, VOID, shape, .count = count, .args = args, .assembly = assembly});
 
     for (uint32_t i = 0; i < assembly.results; i++)
-        results[i] = append(f, (Inst){OP_RESULT, elem, .index = i, .owner = owner});
+        results[i] = append(f, (Inst){OP_RESULT, elems[i], shape, .index = i, .owner = owner});
+}
+
+Ref ir_gather(Func *f, Ref tile, Ref lanes)
+{
+    if (lane_bits(f, tile) == 0)
+        return ir_view(f, tile, shape_of(f, lanes), map_identity(0));
+    return ir_build(f, (Inst){OP_GATHER, elem_of(f, tile), shape_of(f, lanes), ARGS(tile, lanes)});
+}
+
+Ref ir_histogram(Func *f, Ref tile, Shape bins)
+{
+    return ir_build(f, (Inst){OP_HISTOGRAM, I32, bins, ARGS(tile)});
 }
 
 Ref ir_dot(Func *f, Ref a, Ref b, Ref c, Precision precision)

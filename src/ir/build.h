@@ -39,8 +39,10 @@ Ref ir_permute(Func *f, Ref x, const int *order);
 
 /* REDUCE or SCAN of `count` tiles, into `results` of `shape`. */
 void ir_fold(Func *f, Op op, const Ref *tiles, uint32_t count, Fold fold, Shape shape, Ref *results);
-/* An ASM whose results are scalars of one type. */
-void ir_assembly(Func *f, Assembly assembly, const Ref *args, uint32_t count, Elem elem, Ref *results);
+void ir_assembly(Func *f, Assembly assembly, Shape shape, const Ref *args, uint32_t count, const Elem *elems,
+                 Ref *results);
+Ref ir_gather(Func *f, Ref tile, Ref lanes);
+Ref ir_histogram(Func *f, Ref tile, Shape bins);
 Ref ir_dot(Func *f, Ref a, Ref b, Ref c, Precision precision);
 
 /* The result has the type of `other`. */

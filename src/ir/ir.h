@@ -62,7 +62,8 @@ typedef struct Fold {
  * result are i32 for i8 inputs, f64 for f64, and otherwise f32. */
 typedef enum Precision { PRECISION_IEEE, PRECISION_TF32 } Precision;
 
-/* In the text, $0 and up are the results and then the operands. */
+/* In the text, $0 and up are the results and then the operands, and $$ is a dollar sign. Each is a register: a
+ * predicate for i1, a 16-bit one for f16, and otherwise one of the 32 or 64 bits that the type has. */
 typedef struct Assembly {
     const char *text;
     uint32_t results;
@@ -84,6 +85,7 @@ typedef struct Inst {
         Access access;
         Precision precision;
         Assembly assembly;
+        const char *text;
         Ref target;
         struct {
             uint32_t index;

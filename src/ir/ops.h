@@ -71,14 +71,18 @@
     X(REDUCE,        "reduce",       -1, PURE)   /* see Fold; one RESULT an operand */ \
     X(SCAN,          "scan",         -1, PURE)   /* inclusive, likewise */ \
     X(DOT,           "dot",           3, PURE)   /* a[..., M, K] times b[..., K, N], plus c; see Precision */ \
+    X(GATHER,        "gather",        2, PURE)   /* a tile, and i32 numbers of its lanes, which wrap around */ \
+    X(HISTOGRAM,     "histogram",     1, PURE)   /* lane i counts the lanes of an i32 tile that equal i */ \
     /* Memory. Operands have one shape, and no element is i1. Lanes that are masked off touch nothing. */ \
     X(LOAD,          "load",          3, READS)  /* pointer, mask, the value of masked lanes */ \
     X(STORE,         "store",         3, EFFECT) /* pointer, mask, value */ \
     X(ATOMIC,        "atomic",       -1, READS | EFFECT) /* the same and a swap's expected value; gives old or 0 */ \
     X(BARRIER,       "barrier",       0, EFFECT) /* orders the program's accesses, whatever they point to */ \
-    /* A target's own instructions, for a back end that lowers to scalar IR; see Assembly */ \
-    X(PURE_ASM,      "pure_asm",     -1, PURE) \
-    X(ASM,           "asm",          -1, READS)  /* one RESULT for each of .assembly.results */ \
+    /* Once for each lane of the instruction's shape, which its operands have too */ \
+    X(PRINT,         "print",        -1, EFFECT) /* printf of .text, with f64 and integers of 32 and 64 bits */ \
+    X(ASSERT,        "assert",        1, EFFECT) /* faults with .text where an i1 is false */ \
+    X(ASM,           "asm",          -1, READS)  /* PTX, with one RESULT for each of .assembly.results */ \
+    X(PURE_ASM,      "pure_asm",     -1, PURE)   /* PTX whose one result is its value; the GPU back end's own */ \
     /* Regions; see ir.h */ \
     X(BLOCK,         "block",         0, OPENS) \
     X(IF,            "if",            1, OPENS)  /* a scalar i1 */ \

@@ -38,6 +38,11 @@ static void print_map(Text *out, const Inst *view)
         text_format(out, " flip %#x", view->map.flip);
 }
 
+static void print_quoted(Text *out, const char *text)
+{
+    text_format(out, " %s", quoted(out->job, text));
+}
+
 static void print_attributes(Text *out, const Func *f, const Inst *in)
 {
     static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "exchange", "compare_and_swap"};
@@ -60,6 +65,9 @@ static void print_attributes(Text *out, const Func *f, const Inst *in)
     case OP_DOT: text_add(out, in->precision == PRECISION_TF32 ? " tf32" : ""); break;
     case OP_LOAD: text_add(out, in->access.is_volatile ? " volatile" : ""); break;
     case OP_ATOMIC: text_format(out, " %s %s", atomics[in->access.atomic], orderings[in->access.ordering]); break;
+    case OP_PRINT:
+    case OP_ASSERT: print_quoted(out, in->text); break;
+    case OP_ASM: print_quoted(out, in->assembly.text); break;
     case OP_CARRIED:
     case OP_RESULT: text_format(out, " %u of @%u", in->index, in->owner); break;
     default: break;
@@ -78,7 +86,7 @@ static void print_inst(Text *out, const Func *f, Ref ref, int depth)
     size_t start = out->length;
 
     text_format(out, "%*s", 2 * depth, "");
-    if (in->elem != VOID || op_is(in->op, OPENS) || is_fold(in->op))
+    if (in->elem != VOID || op_is(in->op, OPENS) || is_fold(in->op) || in->op == OP_ASM)
         text_format(out, in->elem != VOID ? "%%%u = " : "@%u = ", ref);
     text_add(out, op_info[in->op].name);
     if (is_jump(in->op) && in->target)

@@ -27,12 +27,17 @@ static bool same_type(const Inst *a, const Inst *b)
     return a->elem == b->elem && same_shape(a->shape, b->shape);
 }
 
+static void verify_shapes(const Verifier *v, const Inst *in)
+{
+    for (uint32_t i = 0; i < in->count; i++)
+        REQUIRE(same_shape(operand(v, i)->shape, in->shape));
+}
+
 static void verify_elementwise(const Verifier *v, const Inst *in)
 {
     Elem first = operand(v, 0)->elem;
 
-    for (uint32_t i = 0; i < in->count; i++)
-        REQUIRE(same_shape(operand(v, i)->shape, in->shape));
+    verify_shapes(v, in);
     switch (in->op) {
     case OP_SELECT: REQUIRE(first == I1 && same_type(operand(v, 1), in) && same_type(operand(v, 2), in)); return;
     case OP_CAST: REQUIRE(first != PTR && in->elem != PTR && in->elem != I1); return;
@@ -132,6 +137,12 @@ static void verify_inst(const Verifier *v, const Inst *in)
         verify_fold(v, in);
     else if (in->op == OP_DOT)
         verify_dot(v, in);
+    else if (in->op == OP_GATHER)
+        REQUIRE(operand(v, 1)->elem == I32 && same_shape(operand(v, 1)->shape, in->shape));
+    else if (in->op == OP_HISTOGRAM)
+        REQUIRE(operand(v, 0)->elem == I32);
+    else if (in->op == OP_PRINT || in->op == OP_ASSERT || in->op == OP_ASM)
+        verify_shapes(v, in);
     else if (in->op == OP_IF)
         REQUIRE(operand(v, 0)->elem == I1 && shape_bits(operand(v, 0)->shape) == 0 && in->region.otherwise);
     else if (in->op == OP_FOR)

@@ -44,6 +44,8 @@ bool programs_communicate(const Func *f)
         const Inst *in = inst(f, ref);
         if (is_access(in->op) && (in->access.is_volatile || (in->op == OP_ATOMIC && in->access.ordering != RELAXED)))
             return true;
+        if (in->op == OP_ASM && in->assembly.has_effect)
+            return true;
         for (uint32_t i = 0; i < in->count; i++)
             if (inst(f, in->args[i])->op == OP_ATOMIC)
                 return true;

@@ -66,6 +66,13 @@ Ref rewrite_copy(Rewrite *rw, Ref ref)
         ir_fold(rw->to, in.op, args, in.count, in.fold, inst(rw->from, first)->shape, &rw->map[first]);
         return 0;
     }
+    if (in.op == OP_ASM) {
+        Elem *elems = NEW_ARRAY(rw->to->job, Elem, in.assembly.results);
+        for (uint32_t i = 0; i < in.assembly.results; i++)
+            elems[i] = inst(rw->from, result(rw->from, ref, i))->elem;
+        ir_assembly(rw->to, in.assembly, in.shape, args, in.count, elems, &rw->map[result(rw->from, ref, 0)]);
+        return 0;
+    }
     in.args = args;
     return ir_build(rw->to, in);
 }
