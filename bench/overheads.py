@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from sides import burst_seconds
 
 import eft
 import eft.language as tl
+from sides import burst_seconds
 
 PACKAGE = Path(eft.__file__).parent
 

@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU
     os.environ["EFT_VERIFY"] = "1"
     os.environ.pop("EFT_DEVICE", None)
     if not hasattr(config, "workerinput"):  # xdist's workers inherit the folder

@@ -298,15 +298,7 @@ bool read_array(Converter *converter, PyObject *object, Class class, eft_value *
     if (!array->element.scalar)
         return true;
 
-    if (!array->data) {
-        /* An empty array's extent is known, which a null storage would deny. */
-        static _Alignas(16) char nothing;
-        array->data = array->storage = &nothing;
-        array->storage_size = 0;
-        residence->is_null = true;
-    }
-    if ((uintptr_t)array->data & (elements[array->element.scalar].size - 1) && array->storage_size)
-        return raise_error(PyExc_ValueError, "its address is not a multiple of its element size; pass a copy");
+    residence->is_null = !array->data;
     value->kind = EFT_ARRAY;
     *converter->last_residence = residence;
     converter->last_residence = &residence->next;

@@ -75,10 +75,10 @@ static bool is_pinned(PyObject *object)
     return answer == Py_True;
 }
 
-static bool check_reachable(const Kernel *kernel, const Residence *array, const Residence *leader, int gpu)
+static bool check_reachable(const Kernel *kernel, const Residence *array, const Residence *leader)
 {
-    if (array->location == gpu || array->is_null || array->location == ON_SOME_GPU || array->location == ANYWHERE ||
-        (array->location == ON_HOST && is_pinned(array->object)))
+    if (array->is_null || array->location == ON_SOME_GPU || array->location == ANYWHERE ||
+        (array->location == ON_HOST ? is_pinned(array->object) : leader && array->location == leader->location))
         return true;
     if (leader)
         return refuse_pair(kernel, leader, array);
@@ -88,6 +88,14 @@ static bool check_reachable(const Kernel *kernel, const Residence *array, const 
                        kernel->name, array->parameter->name);
 }
 
+static bool check_all_reachable(const Kernel *kernel, const Residence *arrays, const Residence *leader)
+{
+    for (const Residence *array = arrays; array; array = array->next)
+        if (!check_reachable(kernel, array, leader))
+            return false;
+    return true;
+}
+
 /* CUDA has two handles for its default stream. */
 static eft_stream *plain_stream(eft_stream *stream)
 {
@@ -95,14 +103,12 @@ static eft_stream *plain_stream(eft_stream *stream)
 }
 
 /* The launch takes the stream of the first array that has one. Each framework is asked once. */
-static bool place_on_gpu(const Kernel *kernel, Residence *arrays, const Residence *leader, eft_launch_config *config)
+static bool choose_stream(Residence *arrays, eft_launch_config *config)
 {
     int gpu = eft_device_describe(config->device)->index;
     StreamGetter *asked = NULL;
     bool is_chosen = false;
     for (Residence *array = arrays; array; array = array->next) {
-        if (!check_reachable(kernel, array, leader, gpu))
-            return false;
         if (array->current_stream && array->current_stream != asked) {
             asked = array->current_stream;
             if (!asked(gpu, &array->stream))
@@ -129,11 +135,9 @@ bool place_launch(const Kernel *kernel, Residence *arrays, PyObject *requested, 
         return false;
     }
 
-    if (leader && is_any_gpu) {
-        if (!open_gpu(leader->location >= 0 ? leader->location : 0, &config->device))
-            return false;
-        return place_on_gpu(kernel, arrays, leader, config);
-    }
+    if (leader && is_any_gpu)
+        return check_all_reachable(kernel, arrays, leader) &&
+               open_gpu(leader->location >= 0 ? leader->location : 0, &config->device) && choose_stream(arrays, config);
     const eft_device_info *info = eft_device_describe(config->device);
     bool is_gpu = info->kind == EFT_DEVICE_CUDA;
     if (leader && (!is_gpu || (leader->location >= 0 && leader->location != info->index))) {
@@ -142,7 +146,7 @@ bool place_launch(const Kernel *kernel, Residence *arrays, PyObject *requested, 
                            "%U: argument '%U' is on %s, but device=%R; leave `device` out, or move it", kernel->name,
                            leader->parameter->name, location_name(leader, name), requested);
     }
-    return !is_gpu || place_on_gpu(kernel, arrays, leader, config);
+    return !is_gpu || (check_all_reachable(kernel, arrays, leader) && choose_stream(arrays, config));
 }
 
 static eft_status order_streams(eft_device *device, eft_stream *earlier, eft_stream *later)

@@ -1,0 +1,33 @@
+"""The benchmark's kernels are right, at their ragged small size, on every device."""
+
+import functools
+
+import pytest
+
+import eft
+from sides import load_workloads
+
+torch = pytest.importorskip("torch")
+
+
+class WithOptions:
+    def __init__(self, kernel, options):
+        self.kernel, self.options = kernel, options
+
+    def __getitem__(self, grid):
+        return functools.partial(self.kernel[grid], **self.options)
+
+
+workloads = load_workloads(eft)
+
+
+@pytest.mark.parametrize("name", workloads.CASES)
+def test_workload(name, launch, monkeypatch):
+    for kernel in [kernel for kernel in vars(workloads) if kernel.endswith("_kernel")]:
+        options = {"device": launch.device} | launch.options
+        monkeypatch.setattr(workloads, kernel, WithOptions(getattr(workloads, kernel), options))
+    torch.manual_seed(0)
+    case = workloads.CASES[name]("cuda" if launch.device == "cuda" else "cpu", "small")
+    case.poison()
+    case.run()
+    assert case.is_right(exact=True)
