@@ -19,6 +19,8 @@ def pytest_configure(config):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU
     os.environ["EFT_VERIFY"] = "1"
     os.environ.pop("EFT_DEVICE", None)
+    if path := os.environ.get("PYTHONPATH"):  # for tests that start Python in another folder
+        os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path.split(os.pathsep)))
     if not hasattr(config, "workerinput"):  # xdist's workers inherit the folder
         cache = os.environ["EFT_CACHE_DIR"] = tempfile.mkdtemp(prefix="eft-test-cache-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))

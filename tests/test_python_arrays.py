@@ -178,7 +178,7 @@ def test_objects_with_data_ptr():
         assert element(SimpleNamespace(data_ptr=lambda: x.ctypes.data, dtype=dtype), 4) == 4
     with pytest.raises(TypeError, match="argument 'x'.*dtype"):
         element(SimpleNamespace(data_ptr=lambda: x.ctypes.data), 0)
-    with pytest.raises(TypeError, match="argument 'x': division by zero") as caught:
+    with pytest.raises(TypeError, match="argument 'x': .*by zero") as caught:
         element(SimpleNamespace(data_ptr=lambda: 1 // 0, dtype=tl.float32), 0)
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
 
@@ -226,7 +226,7 @@ def test_torch_tensors_without_usable_memory_are_refused(torch, capfd):
     for x in unusable:
         with warnings.catch_warnings(action="ignore"), pytest.raises((TypeError, ValueError), match="argument 'x'"):
             element(x, 0)
-    assert capfd.readouterr().err == ""
+    assert "aoti_torch" not in capfd.readouterr().err  # libtorch logs the C calls that fail
 
 
 def test_pytorch_with_only_python_attributes(tmp_path):

@@ -236,7 +236,7 @@ def test_a_global_changes_while_other_threads_launch():
     assert seen and seen <= {(1, 1), (2, 2), (3, 3)}
 
 
-def test_other_threads_run_during_a_launch():
+def test_other_threads_run_during_a_large_launch():
     @eft.jit
     def wait_for(flags):
         tl.atomic_xchg(flags, 1)
@@ -244,7 +244,7 @@ def test_other_threads_run_during_a_launch():
             pass
 
     flags = np.zeros(2, np.int32)
-    thread = threading.Thread(target=lambda: wait_for[(1,)](flags))
+    thread = threading.Thread(target=lambda: wait_for[(100_000,)](flags))
     thread.start()
     while thread.is_alive() and not flags[0]:
         thread.join(0.001)
