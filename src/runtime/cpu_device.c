@@ -42,19 +42,19 @@ static eft_status run_transfer(void *argument)
     return EFT_OK;
 }
 
-static eft_status copy(eft_device *device, eft_stream *stream, void *to, const void *from, size_t size)
+eft_status host_copy(eft_device *device, eft_stream *stream, void *to, const void *from, size_t size)
 {
     return host_enqueue(device, stream, run_transfer, &(Transfer){to, from, size}, sizeof(Transfer));
 }
 
-static eft_status fill(eft_device *device, eft_stream *stream, void *memory, uint8_t byte, size_t size)
+eft_status host_fill(eft_device *device, eft_stream *stream, void *memory, uint8_t byte, size_t size)
 {
     return host_enqueue(device, stream, run_transfer, &(Transfer){memory, NULL, size, byte}, sizeof(Transfer));
 }
 
 eft_status open_cpu(eft_device **device)
 {
-    static DeviceOps ops = {.allocate = allocate, .free = free_memory, .copy = copy, .fill = fill};
+    static DeviceOps ops = {.allocate = allocate, .free = free_memory, .copy = host_copy, .fill = host_fill};
     static CpuDevice cpu;
     static char model[128];
 

@@ -1,0 +1,76 @@
+/* The translator's inner form: a function as a list of steps, each a piece of C with the registers it reads and writes.
+ * An instruction that waits is two steps, one that posts its operands and one, at a point, that takes its results. */
+#pragma once
+
+#include "ptx/emit.h"
+#include "sim/program.h"
+
+typedef enum Flow { FLOW_NEXT, FLOW_JUMP, FLOW_EXIT, FLOW_RETURN } Flow;
+
+typedef struct Step {
+    const PtxInstruction *instruction; /* NULL if the step is only part of one */
+    u32 site;
+    const char *condition; /* C; if it is false, the step is skipped. NULL for always. */
+    const char *code;
+    PtxRegisters reads, writes;
+    Flow flow;
+    u32 target; /* of a jump: a step */
+
+    /* If `address` is set, `code` needs the pointer `p` to the bytes there. */
+    const char *address;
+    const PtxOperand *address_operand;
+
+    bool is_pure;  /* it only computes, from registers and what all threads of a row share */
+    bool is_plain; /* it is a load or store with no ordering */
+    bool polls;    /* a loop around it may be waiting for another thread */
+    bool is_target;
+
+    PointKind point_kind; /* of the point just before it */
+    u32 point;
+} Step;
+
+typedef LIST(Step) Steps;
+
+typedef struct SharedVariable {
+    const PtxVariable *variable;
+    u32 offset;
+} SharedVariable;
+
+typedef struct Lowering {
+    PtxEmitter emitter;
+    SimProgram *program;
+    SimKernel *kernel;
+    LIST(SharedVariable) shared;
+    u32 dynamic_alignment;
+    bool reserves_shared;
+
+    Steps steps; /* of the current function */
+    /* Of the current instruction. */
+    Site site;
+    Step step;
+    u32 mail_words;
+} Lowering;
+
+/* Each of these emits the current instruction, or returns false if it is of another kind. */
+bool lower_memory(Lowering *l);
+bool lower_cooperation(Lowering *l);
+bool lower_matrix(Lowering *l);
+
+/* Ends the current step, and starts one that is at a point of this kind. */
+void start_step(Lowering *l, PointKind kind);
+/* Appends the operand to the mail, in as many words as it needs. */
+void post_operand(Lowering *l, const PtxOperand *operand, PtxType type);
+void post_value(Lowering *l, const char *value, int bits);
+/* Has the library do the service, at once or at a point. Results are then received in order. */
+void request_service(Lowering *l, Service service);
+void receive_result(Lowering *l, const PtxOperand *operand, PtxType type);
+
+/* The state space among the modifiers. */
+PtxSpace take_space(PtxEmitter *e);
+/* A u64 expression for an operand in brackets, as an address in `space`. */
+const char *address_of(Lowering *l, const PtxOperand *operand, PtxSpace space);
+
+/* Adds the function's points to the program, and their regions to `out`. */
+void write_regions(Lowering *l, Routine *routine, Text *out);
+/* For a kernel that is one region: if it can, adds the region `by_rows`, which does the same with vectors. */
+bool write_vector_path(Lowering *l, Text *out);

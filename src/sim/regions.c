@@ -1,0 +1,408 @@
+/* From a function's steps to its regions: one C function for each point, which loops over threads.
+ *
+ * A region holds every step that can be reached from its point without passing another. A step that several points
+ * reach is written once in each, which lets a loop with a barrier in it turn without the scheduler's help; where that
+ * would swell the code, such steps become points themselves. Registers are C variables, loaded from the thread's frame
+ * if the region touches them, and saved if it changes them and they are live where it leaves. */
+#include "sim/lower.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Compilers take more than linear time over a long function. Loops are cut later, as each cut slows them. */
+enum { LONGEST_RUN = 400, LONGEST_RUN_IN_LOOP = 1600, FREE_DUPLICATES = 200, CHECK_LOOKAHEAD = 256 };
+
+typedef LIST(u32) Indices;
+
+typedef struct Writer {
+    Lowering *l;
+    Job *job;
+    Step *steps;
+    u32 count;
+    const u8 *register_bits;
+    u32 register_count, set_words;
+    u64 **live;         /* by step: the registers that are live before it, if it starts a basic block */
+    u32 *slot;          /* by register: its offset in the frame */
+    const char **finds; /* by step: C that sets `p` */
+    u32 *visit, visits; /* by step: the walk that last met it */
+    Indices region;     /* what the latest walk met */
+} Writer;
+
+static int successors(const Writer *w, u32 i, u32 next[2])
+{
+    const Step *step = &w->steps[i];
+    int count = 0;
+
+    if (step->flow == FLOW_NEXT || step->condition)
+        next[count++] = i + 1;
+    if (step->flow == FLOW_JUMP)
+        next[count++] = step->target;
+    return count;
+}
+
+static bool starts_basic_block(const Writer *w, u32 i)
+{
+    return w->steps[i].point_kind || w->steps[i].is_target || w->steps[i - 1].flow != FLOW_NEXT;
+}
+
+/* Points */
+
+/* Every step of a cycle lies under one of its backward jumps, so this finds every loop that may wait. An atomic whose
+ * result is ignored waits for nothing. */
+static void add_pauses(Writer *w)
+{
+    bool *is_read = NEW_ARRAY(w->job, bool, w->register_count);
+    u32 last_poll = 0;
+
+    for (u32 i = 0; i < w->count; i++)
+        for (u32 j = 0; j < w->steps[i].reads.count; j++)
+            is_read[w->steps[i].reads.items[j]] = true;
+    for (u32 i = 0; i < w->count; i++) {
+        const Step *step = &w->steps[i];
+        if (step->polls && (step->writes.count != 1 || is_read[step->writes.items[0]]))
+            last_poll = i;
+        if (step->flow == FLOW_JUMP && step->target <= last_poll)
+            w->steps[step->target].point_kind = POINT_PAUSE;
+    }
+}
+
+static void cut_long_runs(Writer *w)
+{
+    u32 *loop_end = NEW_ARRAY(w->job, u32, w->count);
+
+    for (u32 i = 0; i < w->count; i++)
+        if (w->steps[i].flow == FLOW_JUMP && w->steps[i].target <= i)
+            loop_end[w->steps[i].target] = i;
+    for (u32 i = 0, run = 0, in_loop_until = 0; i < w->count; i++) {
+        Step *step = &w->steps[i];
+        in_loop_until = MAX(in_loop_until, loop_end[i]);
+        if (!step->point_kind && ++run > (i <= in_loop_until ? LONGEST_RUN_IN_LOOP : LONGEST_RUN))
+            step->point_kind = POINT_PASS;
+        if (step->point_kind)
+            run = 0;
+    }
+}
+
+/* Finds the region that starts at a step. A step that has been met since walk number `since` becomes a point instead,
+ * and then the result is true. */
+static bool walk(Writer *w, u32 start, u32 since)
+{
+    u32 visit = ++w->visits, next[2];
+    bool has_cut = false;
+
+    w->region.count = 0;
+    PUSH(w->job, w->region, start);
+    for (u32 done = 0; done < w->region.count; done++) {
+        for (int i = successors(w, w->region.items[done], next); i-- > 0;) {
+            if (w->steps[next[i]].point_kind || w->visit[next[i]] == visit)
+                continue;
+            if (w->visit[next[i]] > since) {
+                w->steps[next[i]].point_kind = POINT_PASS;
+                has_cut = true;
+            } else {
+                w->visit[next[i]] = visit;
+                PUSH(w->job, w->region, next[i]);
+            }
+        }
+    }
+    return has_cut;
+}
+
+static void limit_duplicates(Writer *w)
+{
+    u32 total = 0, limit = w->count + w->count / 2 + FREE_DUPLICATES;
+
+    for (u32 i = 0; i < w->count && total <= limit; i++) {
+        if (w->steps[i].point_kind) {
+            walk(w, i, UINT32_MAX);
+            total += w->region.count;
+        }
+    }
+    /* From the end, so that each walk stops at the first step that a later region has. */
+    for (bool has_cut = total > limit; has_cut;) {
+        u32 since = w->visits;
+        has_cut = false;
+        for (u32 i = w->count; i-- > 0;)
+            if (w->steps[i].point_kind)
+                has_cut |= walk(w, i, since);
+    }
+}
+
+/* Registers */
+
+static u64 *new_set(Writer *w)
+{
+    return NEW_ARRAY(w->job, u64, w->set_words);
+}
+
+static void add_all(u64 *set, const PtxRegisters *registers)
+{
+    for (u32 i = 0; i < registers->count; i++)
+        set[registers->items[i] / 64] |= (u64)1 << registers->items[i] % 64;
+}
+
+static void find_live_registers(Writer *w)
+{
+    size_t bytes = w->set_words * sizeof(u64);
+    u64 *live = new_set(w);
+
+    for (u32 i = 0; i < w->count; i++)
+        w->live[i] = starts_basic_block(w, i) ? new_set(w) : NULL;
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (u32 i = w->count; i-- > 0;) {
+            const Step *step = &w->steps[i];
+            if (step->flow != FLOW_NEXT && !step->condition)
+                memset(live, 0, bytes);
+            for (u32 j = 0; step->flow == FLOW_JUMP && j < w->set_words; j++)
+                live[j] |= w->live[step->target][j];
+            for (u32 j = 0; !step->condition && j < step->writes.count; j++)
+                live[step->writes.items[j] / 64] &= ~((u64)1 << step->writes.items[j] % 64);
+            add_all(live, &step->reads);
+            if (w->live[i] && memcmp(w->live[i], live, bytes) != 0) {
+                memcpy(w->live[i], live, bytes);
+                changed = true;
+            }
+        }
+    }
+}
+
+/* Widest first, so that each is aligned. Returns the frame's size. */
+static u32 assign_slots(Writer *w)
+{
+    u64 *saved = new_set(w);
+    u32 size = 0;
+
+    for (u32 i = 0; i < w->count; i++)
+        for (u32 j = 0; w->steps[i].point_kind && j < w->set_words; j++)
+            saved[j] |= w->live[i][j];
+    for (u32 bytes = 16; bytes; bytes /= 2) {
+        for (u32 r = 0; r < w->register_count; r++) {
+            if (saved[r / 64] >> r % 64 & 1 && (w->register_bits[r] + 7) / 8 == bytes) {
+                w->slot[r] = size;
+                size += bytes;
+            }
+        }
+    }
+    return (u32)round_up(size, 16);
+}
+
+/* Accesses */
+
+static const Site *site_of(const Writer *w, u32 i)
+{
+    return &w->l->program->sites.items[w->steps[i].site];
+}
+
+static const char *checked_access(Writer *w, u32 i)
+{
+    const Step *step = &w->steps[i];
+    const Site *site = site_of(w, i);
+    int shift = trailing_zeros(site->size);
+
+    if (site->space == PTX_SHARED || site->space == PTX_LOCAL)
+        return job_format(w->job, "%s_at(b, t, %u, %s, %d)", site->space == PTX_SHARED ? "shared" : "local", step->site,
+                          step->address, shift);
+    return job_format(w->job, "global_at(b, t, %u, %s, %u, %d)", step->site, step->address, site->window, shift);
+}
+
+static bool can_share_check(const Writer *w, u32 i)
+{
+    const Step *step = &w->steps[i];
+
+    return step->address && !w->finds[i] && !step->condition && site_of(w, i)->space == PTX_SHARED &&
+           step->address_operand->kind == PTX_REGISTER &&
+           step->address_operand->value == (s32)step->address_operand->value;
+}
+
+static s64 offset_of(const Writer *w, u32 i)
+{
+    return w->steps[i].address_operand->value;
+}
+
+static bool writes_register(const Step *step, u32 r)
+{
+    for (u32 i = 0; i < step->writes.count; i++)
+        if (step->writes.items[i] == r)
+            return true;
+    return false;
+}
+
+/* Shared memory is one range. So of the accesses that a basic block makes at fixed distances from one register, only
+ * the lowest and the highest need checking, which the first of them does. */
+static void share_checks(Writer *w, u32 first)
+{
+    u32 base = w->steps[first].address_operand->index, size = site_of(w, first)->size;
+    u32 members[CHECK_LOOKAHEAD], count = 0, low = first, high = first;
+
+    for (u32 i = first; i < first + CHECK_LOOKAHEAD && (i == first || !starts_basic_block(w, i)); i++) {
+        if (can_share_check(w, i) && w->steps[i].address_operand->index == base && site_of(w, i)->size == size &&
+            (offset_of(w, i) - offset_of(w, first)) % size == 0 &&
+            llabs(offset_of(w, i) - offset_of(w, first)) < 1 << 20) {
+            members[count++] = i;
+            low = offset_of(w, i) < offset_of(w, low) ? i : low;
+            high = offset_of(w, i) > offset_of(w, high) ? i : high;
+        }
+        if (writes_register(&w->steps[i], base) || w->steps[i].flow != FLOW_NEXT)
+            break;
+    }
+    for (u32 i = 0; count > 2 && i < count; i++)
+        w->finds[members[i]] = job_format(w->job, "p = b->shared + (u32)(%s) + %" PRId64 "; ", w->steps[low].address,
+                                          offset_of(w, members[i]) - offset_of(w, low));
+    if (count > 2)
+        w->finds[first] =
+            job_format(w->job, "%s; %s; %s", checked_access(w, low), checked_access(w, high), w->finds[first]);
+}
+
+static void plan_accesses(Writer *w)
+{
+    for (u32 i = 0; i < w->count; i++) {
+        if (can_share_check(w, i))
+            share_checks(w, i);
+        if (!w->finds[i])
+            w->finds[i] = w->steps[i].address ? job_format(w->job, "p = %s; ", checked_access(w, i)) : "";
+    }
+}
+
+/* C */
+
+static int by_value(const void *a, const void *b)
+{
+    return *(const u32 *)a < *(const u32 *)b ? -1 : *(const u32 *)a > *(const u32 *)b;
+}
+
+typedef struct Exits {
+    Indices steps; /* at points */
+    bool exits, returns;
+} Exits;
+
+static void write_jump(Writer *w, u32 target, Exits *exits, Text *out)
+{
+    text_format(out, "goto %s%u;", w->steps[target].point_kind ? "leave" : "step", target);
+    if (w->steps[target].point_kind && w->visit[target] != w->visits) {
+        w->visit[target] = w->visits;
+        PUSH(w->job, exits->steps, target);
+    }
+}
+
+static void write_step(Writer *w, u32 i, Exits *exits, Text *out)
+{
+    const Step *step = &w->steps[i];
+
+    if (step->is_target)
+        text_format(out, "step%u:; ", i);
+    if (step->condition)
+        text_format(out, "if (%s) ", step->condition);
+    text_format(out, "{ %s%s", w->finds[i], step->code);
+    if (step->flow == FLOW_JUMP)
+        write_jump(w, step->target, exits, out);
+    else if (step->flow != FLOW_NEXT)
+        text_format(out, "b->points[i] = %d; continue;", step->flow == FLOW_EXIT ? EXIT_POINT : RETURN_POINT);
+    exits->exits |= step->flow == FLOW_EXIT;
+    exits->returns |= step->flow == FLOW_RETURN;
+    text_add(out, " }\n");
+    if ((step->flow == FLOW_NEXT || step->condition) && step[1].point_kind) {
+        write_jump(w, i + 1, exits, out);
+        text_add(out, "\n");
+    }
+}
+
+static void describe_exits(const Writer *w, Point *point, const Exits *exits)
+{
+    u32 count = exits->steps.count + exits->exits + exits->returns;
+
+    point->next = exits->exits ? EXIT_POINT : RETURN_POINT;
+    point->runs_whole = !exits->returns;
+    for (u32 i = 0; i < exits->steps.count; i++) {
+        const Step *step = &w->steps[exits->steps.items[i]];
+        point->next = step->point;
+        point->runs_whole &= step->point_kind == POINT_BARRIER && site_of(w, exits->steps.items[i])->is_plain;
+    }
+    if (count != 1)
+        point->next = SEVERAL_POINTS;
+}
+
+static void write_region(Writer *w, u32 start, Text *out)
+{
+    u64 *read = new_set(w), *written = new_set(w);
+    Exits exits = {0};
+
+    walk(w, start, UINT32_MAX);
+    qsort(w->region.items, w->region.count, sizeof(u32), by_value);
+    for (u32 i = 0; i < w->region.count; i++) {
+        add_all(read, &w->steps[w->region.items[i]].reads);
+        add_all(written, &w->steps[w->region.items[i]].writes);
+    }
+
+    text_format(out,
+                "\nstatic void region%u(Block *restrict b, u32 first, u32 last)\n{\n"
+                "for (u32 i = first; i < last; i++) {\nThread *t = &b->threads[i];\nu8 *f = t->frame, *p;\n",
+                w->steps[start].point);
+    for (u32 j = 0; j < w->set_words; j++) {
+        FOR_EACH_BIT (bit, read[j] | written[j]) {
+            u32 r = 64 * j + (u32)bit;
+            const char *type = ptx_c_type(w->register_bits[r]);
+            if (w->live[start][j] >> bit & 1)
+                text_format(out, "%s r%u = *(%s *)(f + %u);\n", type, r, type, w->slot[r]);
+            else
+                text_format(out, "%s r%u;\n", type, r);
+        }
+    }
+    if (w->region.items[0] != start)
+        text_add(out, "goto start;\n");
+    for (u32 i = 0; i < w->region.count; i++) {
+        if (i && w->region.items[i] == start)
+            text_add(out, "start:; ");
+        write_step(w, w->region.items[i], &exits, out);
+    }
+
+    for (u32 i = 0; i < exits.steps.count; i++) {
+        u32 target = exits.steps.items[i];
+        text_format(out, "leave%u:\n", target);
+        for (u32 j = 0; j < w->set_words; j++) {
+            FOR_EACH_BIT (bit, written[j] & w->live[target][j]) {
+                u32 r = 64 * j + (u32)bit;
+                text_format(out, "*(%s *)(f + %u) = r%u;\n", ptx_c_type(w->register_bits[r]), w->slot[r], r);
+            }
+        }
+        text_format(out, "b->points[i] = %u; continue;\n", w->steps[target].point);
+    }
+    text_add(out, "}\n}\n");
+    describe_exits(w, &w->l->program->points.items[w->steps[start].point], &exits);
+}
+
+void write_regions(Lowering *l, Routine *routine, Text *out)
+{
+    Job *job = l->emitter.job;
+    const PtxBody *body = l->emitter.body;
+    u32 count = l->steps.count, registers = body->register_bits.count;
+    Writer w = {.l = l,
+                .job = job,
+                .steps = l->steps.items,
+                .count = count,
+                .register_bits = body->register_bits.items,
+                .register_count = registers,
+                .set_words = (registers + 63) / 64,
+                .live = NEW_ARRAY(job, u64 *, count),
+                .slot = NEW_ARRAY(job, u32, registers),
+                .finds = NEW_ARRAY(job, const char *, count),
+                .visit = NEW_ARRAY(job, u32, count)};
+
+    add_pauses(&w);
+    cut_long_runs(&w);
+    limit_duplicates(&w);
+    routine->entry = l->program->points.count;
+    for (u32 i = 0; i < count; i++) {
+        if (w.steps[i].point_kind) {
+            w.steps[i].point = l->program->points.count;
+            PUSH(job, l->program->points, (Point){w.steps[i].point_kind, w.steps[i].site});
+        }
+    }
+    find_live_registers(&w);
+    routine->frame_size = assign_slots(&w);
+    plan_accesses(&w);
+    for (u32 i = 0; i < count; i++)
+        if (w.steps[i].point_kind)
+            write_region(&w, i, out);
+}
