@@ -221,6 +221,11 @@ def test_many_arguments(launch):
     assert np.concatenate(targets).tolist() == list(range(6, 70))
 
 
+def sparse_bytes(size):
+    no_reserve = 0x4000
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve), np.uint8)
+
+
 @eft.jit
 def mark_far(x, stride):
     tl.store(x + tl.program_id(0) * stride + tl.arange(0, 16), tl.program_id(0) + 1)
@@ -228,13 +233,15 @@ def mark_far(x, stride):
 
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_large_storage(device):
-    no_reserve = 0x4000
-    x = np.frombuffer(mmap.mmap(-1, 2**32 + 16, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve), np.uint8)
+    x = sparse_bytes(2**32 + 16)
     large = mark_far[(5,)](x, 2**30, device=device)
     assert x[15 :: 2**30].tolist() == [1, 2, 3, 4, 5]
     mark_far[(5,)](x[2**32 :], -(2**30), device=device)
     assert x[15 :: 2**30].tolist() == [5, 4, 3, 2, 1]
-    assert mark_far[(1,)](aligned(16, np.uint8), 2**30, device=device) is not large
+    small = mark_far[(1,)](aligned(16, np.uint8), 2**30, device=device)
+    assert small is not large
+    for size, variant in [(2**31 - 2**24, small), (2**31 - 2**24 + 1, large)]:
+        assert mark_far[(1,)](sparse_bytes(size), 2**30, device=device) is variant
 
 
 # Mistakes

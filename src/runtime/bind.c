@@ -10,6 +10,8 @@
 enum {
     MAX_DEPTH = 64,
     MAX_SLOTS = 4096,
+    /* In elements. Short of 2^31, because the GPU back end moves small constants out of 32-bit offsets. */
+    SMALL_REACH = INT32_MAX - (1 << 24) + 1,
     CONFIG_WORDS = 4,
     TAG_RUN_TIME = 0x40, /* other words that start a value hold its eft_kind */
     TAG_CONSTANT = 0x80
@@ -168,7 +170,7 @@ static inline eft_status bind_array(Binding *binding, const Formal *formal, cons
         value.begin = (uintptr_t)array->storage;
         if (__builtin_add_overflow(value.begin, array->storage_size, &value.end) || array->storage_size > PTRDIFF_MAX)
             return malformed(formal, "has storage that is larger than memory");
-        int64_t reach = size << 31;
+        int64_t reach = size * SMALL_REACH;
         bool is_small = (int64_t)(value.bits - value.begin) <= reach && (int64_t)(value.end - value.bits) <= reach;
         slot.facts |= FACT_EXTENT | (is_small ? FACT_SMALL : 0);
     }
