@@ -139,7 +139,7 @@ PROBE = """\
 import atexit, sys
 import sibling
 print(__name__, __file__, __package__, __spec__ and __spec__.name, sys.argv, sys.path[0], type(__builtins__))
-atexit.register(lambda: print(sys.modules["__main__"].__file__))
+atexit.register(lambda: print(vars(sys.modules["__main__"]) is globals()))
 if "fail" in sys.argv:
     raise ValueError("as asked")
 sys.exit(3)

@@ -60,6 +60,7 @@ typedef struct Kernel {
     PyObject *name, *source, *path;
     PyObject *globals, *cells; /* dicts by name */
     PyObject *keywords;        /* each name, to its parameter's index or the complement of its option */
+    PyObject *blank_arguments; /* each parameter's name, to None: copying it is faster than growing a dict */
     Parameter *parameters;
     Py_ssize_t parameter_count;
     Generation *generation; /* NULL before the first launch */

@@ -20,7 +20,8 @@ static bool add_parameter(Kernel *kernel, PyObject *description)
                              .ignores_alignment = ignores_alignment,
                              .ignores_value = ignores_value};
     PyUnicode_InternInPlace(&parameter->name);
-    return index && PyDict_SetItem(kernel->keywords, parameter->name, index) == 0;
+    return index && PyDict_SetItem(kernel->keywords, parameter->name, index) == 0 &&
+           PyDict_SetItem(kernel->blank_arguments, parameter->name, Py_None) == 0;
 }
 
 static int kernel_init(Kernel *kernel, PyObject *arguments, PyObject *Py_UNUSED(keywords))
@@ -46,8 +47,8 @@ static int kernel_init(Kernel *kernel, PyObject *arguments, PyObject *Py_UNUSED(
         PyErr_NoMemory();
         return -1;
     }
-    kernel->keywords = PyDict_New();
-    if (!kernel->keywords || !add_option_keywords(kernel->keywords))
+    if (!(kernel->blank_arguments = PyDict_New()) || !(kernel->keywords = PyDict_New()) ||
+        !add_option_keywords(kernel->keywords))
         return -1;
     for (Py_ssize_t i = 0; i < count; i++)
         if (!add_parameter(kernel, PyTuple_GetItem(parameters, i)))
@@ -91,6 +92,7 @@ static void kernel_dealloc(Kernel *kernel)
     Py_XDECREF(kernel->globals);
     Py_XDECREF(kernel->cells);
     Py_XDECREF(kernel->keywords);
+    Py_XDECREF(kernel->blank_arguments);
     PyObject_GC_Del(kernel);
 }
 

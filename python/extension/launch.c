@@ -163,7 +163,7 @@ static bool read_options(Call *call)
 
 static PyObject *call_grid(const Call *call, PyObject *function)
 {
-    OWNED named = PyDict_New();
+    OWNED named = PyDict_Copy(call->kernel->blank_arguments);
     for (Py_ssize_t i = 0; named && i < call->kernel->parameter_count; i++)
         if (PyDict_SetItem(named, call->kernel->parameters[i].name, call->arguments[i]) < 0)
             return NULL;
