@@ -26,7 +26,8 @@ def multiply_add(a, b, c, out, n, BLOCK: tl.constexpr):
 
 def import_seconds() -> float:
     program = "import time; start = time.perf_counter(); import eft; print(time.perf_counter() - start)"
-    return min(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(10))
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    return min(float(subprocess.check_output([sys.executable, "-c", program], env=environment)) for _ in range(10))
 
 
 def installed_bytes() -> int:

@@ -88,7 +88,7 @@ def test_show_with_a_signature_needs_no_python_or_compiler(script):
 
     assert "store" in show() == show("--ir")
     assert show("--c") not in (show(), "")
-    assert ".entry add" in show("--ptx")
+    assert ".entry eft_add" in show("--ptx")
     for arch in "sm_75", "sm_80", "sm_90":
         assert f".target {arch}" in show("--arch", arch)
     assert ".v4." in show("--ptx")
@@ -100,7 +100,7 @@ def test_show_with_a_signature_needs_no_python_or_compiler(script):
 def test_show_by_running(script):
     result = run(COMMAND, "show", "--ptx", script, "--", "--flag")
     assert result.stdout.endswith("['ir', 'ptx'] ['--flag']\n")
-    assert ".entry add" in result.stderr
+    assert ".entry eft_add" in result.stderr
     assert "store" in run(COMMAND, "show", script).stderr
 
 

@@ -1,14 +1,6 @@
 """Eft runs Triton kernels on NVIDIA GPUs and on CPUs: `import eft as triton`, or `eft.install()`."""
 
-# ruff: noqa: E402
-import os
-import sys
-
-_flags = sys.getdlopenflags()
-sys.setdlopenflags(os.RTLD_LAZY)  # until every part of the library exists
 from . import _eft, _host, language
-
-sys.setdlopenflags(_flags)
 from ._alias import install
 from ._compiled import CompiledKernel
 from ._host import cdiv, constexpr_function, next_power_of_2
