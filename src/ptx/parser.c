@@ -182,7 +182,7 @@ static PtxOperand parse_number(PtxParser *p)
     if (prefix == 'f' || prefix == 'd') {
         number.kind = prefix == 'f' ? PTX_SINGLE : PTX_DOUBLE;
         number.value = (int64_t)strtoull(s + 2, &end, 16);
-    } else if (prefix != 'x' && strcspn(s, ".eE") < p->length) {
+    } else if (prefix != 'x' && prefix != 'b' && strspn(s, "0123456789U") < p->length) {
         double value = parse_decimal(p, &end);
         number.kind = PTX_DOUBLE;
         memcpy(&number.value, &value, sizeof value);
