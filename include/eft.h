@@ -243,7 +243,7 @@ eft_status eft_module_kernel(eft_module *module, const char *name, eft_kernel **
  * answer of the host changes, make a new kernel. */
 eft_status eft_kernel_create(const eft_host *host, const eft_function *function, eft_kernel **kernel);
 void eft_kernel_destroy(eft_kernel *kernel);
-/* Stops a parameter's alignment, and unless `alignment_only` its being 1, from selecting a variant. */
+/* Stops a parameter's alignment, and unless `alignment_only` its sign and its being 1, from selecting a variant. */
 eft_status eft_kernel_generalize(eft_kernel *kernel, size_t parameter, bool alignment_only);
 
 /* All zero gives the defaults. */

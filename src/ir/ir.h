@@ -68,6 +68,7 @@ typedef struct Assembly {
     const char *text;
     uint32_t results;
     bool has_effect;
+    bool is_in_place; /* the first operands are what the results' registers hold beforehand */
 } Assembly;
 
 typedef struct Inst {
@@ -86,6 +87,9 @@ typedef struct Inst {
         Precision precision;
         Assembly assembly;
         const char *text;
+        struct {
+            uint32_t kind, subject;
+        } native;
         Ref target;
         struct {
             uint32_t index;
@@ -107,6 +111,7 @@ typedef struct Param {
     /* What the launch has found, for passes and back ends. The front end leaves them zero, which promises nothing. */
     bool is_one;
     bool is_aligned;    /* an integer, or an address, divisible by 16 */
+    bool is_natural;    /* an integer that is not negative */
     bool has_extent;    /* the pointer's storage is known, so its accesses can be checked */
     bool is_small;      /* and 32-bit offsets reach all of it */
     uint16_t alias_set; /* pointers in different non-zero sets have no written byte in common */

@@ -83,6 +83,7 @@
     X(ASSERT,        "assert",        1, EFFECT) /* faults with .text where an i1 is false */ \
     X(ASM,           "asm",          -1, READS)  /* PTX, with one RESULT for each of .assembly.results */ \
     X(PURE_ASM,      "pure_asm",     -1, PURE)   /* PTX whose one result is its value; the GPU back end's own */ \
+    X(NATIVE,        "native",       -1, EFFECT) /* a step that a back end adds for itself; see .native */ \
     /* Regions; see ir.h */ \
     X(BLOCK,         "block",         0, OPENS) \
     X(IF,            "if",            1, OPENS)  /* a scalar i1 */ \

@@ -47,7 +47,10 @@ static Interval combine(Op op, Interval a, Interval b)
     case OP_MAX: return (Interval){MAX(a.low, b.low), MAX(a.high, b.high)};
     case OP_NEG: return (Interval){-a.high, -a.low};
     case OP_ABS: return (Interval){0, MAX(-a.low, a.high)};
-    case OP_DIV: return is_natural ? (Interval){b.low ? a.low / b.high : 0, a.high / MAX(b.low, 1)} : UNBOUNDED;
+    case OP_DIV:
+        if (b.low == b.high && b.low > 0)
+            return (Interval){a.low / b.low, a.high / b.low};
+        return is_natural ? (Interval){b.low ? a.low / b.high : 0, a.high / MAX(b.low, 1)} : UNBOUNDED;
     case OP_REM: return a.low >= 0 ? (Interval){0, b.low > 0 ? MIN(a.high, b.high - 1) : a.high} : UNBOUNDED;
     case OP_SHL: return is_shift ? multiply(a, (Interval){INT64_C(1) << b.low, INT64_C(1) << b.low}) : UNBOUNDED;
     case OP_SHR:
@@ -75,6 +78,10 @@ static Interval unwrapped_range(const Func *f, const Affine *facts, const Inst *
 
     switch (in->op) {
     case OP_CONST: return (Interval){bits_to_integer(in->elem, in->bits), bits_to_integer(in->elem, in->bits)};
+    case OP_PARAM:
+        return f->params.items[in->index].is_natural
+                   ? (Interval){0, low_mask(elem_width(in->elem) - is_signed(in->elem))}
+                   : UNBOUNDED;
     case OP_IOTA: return (Interval){0, low_mask(shape_bits(in->shape))};
     case OP_PROGRAM_ID: return (Interval){0, programs - 1};
     case OP_PROGRAM_COUNT: return (Interval){1, programs};

@@ -6,6 +6,7 @@ Func *optimize(const Func *f, const eft_options *options)
 {
     f = specialize(f);
     f = detach_invariants(f);
+    f = close_inductions(f);
     f = widen_offsets(f);
     f = use_ranges(f);
     if (!options->no_fp_fusion)

@@ -112,6 +112,12 @@ static void copy_jump(Rewrite *rw, const Inst *in)
 
 static void copy_arm(Rewrite *rw, Ref begin, Ref end);
 
+static void insert(Rewrite *rw, Ref ref)
+{
+    if (rw->pass->insert)
+        rw->pass->insert(rw, ref);
+}
+
 static void copy_if(Rewrite *rw, Ref region)
 {
     const Inst *in = inst(rw->from, region);
@@ -134,6 +140,7 @@ static void copy_loop(Rewrite *rw, Ref region)
     uint32_t slots;
     Ref *held = encode_slots(rw, region, in, &slots);
 
+    insert(rw, region);
     if (count && (is_const(rw->to, count, 0) || is_const(rw->to, count, 1))) {
         rw->map[region] = ir_open_block(rw->to);
         if (is_const(rw->to, count, 0)) {
@@ -150,6 +157,8 @@ static void copy_loop(Rewrite *rw, Ref region)
             rw->map[counter(rw->from, region)] = counter(rw->to, loop);
     }
     decode_slots(rw, region, carried(region, 0), held);
+    if (count)
+        insert(rw, counter(rw->from, region));
     copy_arm(rw, region + 1, in->region.end);
 }
 
@@ -173,6 +182,7 @@ static bool copy_region(Rewrite *rw, Ref region)
     ir_close(rw->to, copy, held);
     if (is_left)
         decode_slots(rw, region, result(rw->from, region, 0), held);
+    insert(rw, in->region.end);
     return is_left;
 }
 
@@ -184,6 +194,7 @@ static void copy_arm(Rewrite *rw, Ref begin, Ref end)
 
         rw->to->loc = in->loc;
         if (is_jump(in->op)) {
+            insert(rw, ref);
             copy_jump(rw, in);
             return;
         }

@@ -15,6 +15,8 @@ typedef struct Pass {
      * `reader`, a CARRIED or RESULT, has just been copied to `held`. All but `held` are old. */
     Ref (*encode)(Rewrite *, Ref slot, Ref value);
     Ref (*decode)(Rewrite *, Ref slot, Ref reader, Ref held);
+    /* May build something just before a loop or a jump, at the top of a FOR (given its COUNTER), or after an END. */
+    void (*insert)(Rewrite *, Ref ref);
 } Pass;
 
 struct Rewrite {
@@ -44,6 +46,7 @@ void mark_sources(const Func *f, bool *is_marked, bool (*follows)(const Func *, 
 /* The passes, each described in its own file. */
 const Func *specialize(const Func *f);
 const Func *detach_invariants(const Func *f);
+const Func *close_inductions(const Func *f);
 const Func *widen_offsets(const Func *f);
 const Func *use_ranges(const Func *f);
 const Func *contract(const Func *f);

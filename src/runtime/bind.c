@@ -180,7 +180,7 @@ static inline eft_status bind_array(Binding *binding, const Formal *formal, cons
 
 static inline void bind_integer(Binding *binding, const Formal *formal, Elem elem, int64_t integer)
 {
-    Slot slot = {{elem}, alignment_fact(integer) | (integer == 1 ? FACT_ONE : 0)};
+    Slot slot = {{elem}, alignment_fact(integer) | (integer == 1 ? FACT_ONE : 0) | (integer >= 0 ? FACT_NATURAL : 0)};
     add_slot(binding, formal, slot, (CpuArgument){integer & low_mask(elem_width(elem))});
 }
 

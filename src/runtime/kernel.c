@@ -235,7 +235,8 @@ eft_status eft_kernel_generalize(eft_kernel *kernel, size_t parameter, bool alig
     if (parameter >= interface->count)
         return error_at(EFT_BAD_ARGUMENT, interface->spot, "%s has %zu parameters, so none is numbered %zu",
                         interface->name, interface->count, parameter);
-    interface->formals[parameter].ignored_facts |= alignment_only ? FACT_ALIGNED : FACT_ALIGNED | FACT_ONE;
+    interface->formals[parameter].ignored_facts |=
+        alignment_only ? FACT_ALIGNED : FACT_ALIGNED | FACT_ONE | FACT_NATURAL;
     return EFT_OK;
 }
 

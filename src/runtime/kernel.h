@@ -40,7 +40,7 @@ eft_status error_at(eft_status status, Spot spot, const char *format, ...) PRINT
 /* Kernels */
 
 /* What a launch knows of a run-time value, as in Param. */
-enum { FACT_ONE = 1, FACT_ALIGNED = 2, FACT_EXTENT = 4, FACT_SMALL = 8 };
+enum { FACT_ONE = 1, FACT_ALIGNED = 2, FACT_EXTENT = 4, FACT_SMALL = 8, FACT_NATURAL = 16 };
 
 typedef struct Formal {
     const char *name;

@@ -80,6 +80,7 @@ static void add_facts(Func *f, const Binding *binding)
         uint8_t facts = binding->slots[i].facts;
         param->is_one = facts & FACT_ONE;
         param->is_aligned = facts & FACT_ALIGNED;
+        param->is_natural = facts & FACT_NATURAL;
         param->has_extent = facts & FACT_EXTENT;
         param->is_small = facts & FACT_SMALL;
         param->alias_set = binding->aliasing[i].set;
