@@ -172,9 +172,11 @@ typedef struct Symbol {
     eft_entry *entry;
     eft_entry_info info;
     int max_dynamic_shared_memory, carveout;
-    cudaError_t error; /* why the kernel cannot be built, so that it is explained once */
+    cudaError_t error; /* why the kernel cannot be built */
 } Symbol;
 
+/* As translate, and remembers a failure to build the kernel, so that it is explained once. */
+cudaError_t translate_for(Symbol *kernel, eft_status status);
 cudaError_t find_kernel(const void *host, Symbol **result);
 cudaError_t find_variable(const void *host, Symbol **result);
 /* The newest architecture that the program's PTX is written for, as 80. */

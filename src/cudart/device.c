@@ -95,7 +95,7 @@ static cudaError_t describe(int device, Properties12 *properties)
         .concurrentManagedAccess = true,
         .memoryPoolsSupported = true,
     };
-    snprintf(properties->name, sizeof properties->name, "Eft on %s", info->name);
+    snprintf(properties->name, sizeof properties->name, "%s", info->name);
     return cudaSuccess;
 }
 

@@ -83,12 +83,10 @@ static cudaError_t launch(const void *stub, Shape shape, void **arguments)
 
     ENTER();
     CHECK(find_kernel(stub, &kernel));
-    REQUIRE(!kernel->error, kernel->error);
     CHECK(check_shape(kernel, &shape));
     CHECK(next_on_stream(shape.stream, &config.stream));
     config.host_arrays = registered_memory(&config.host_array_count);
-    eft_status status = eft_entry_launch(kernel->entry, &config, arguments);
-    return status == EFT_COMPILE_ERROR ? (kernel->error = translate(status)) : translate(status);
+    return translate_for(kernel, eft_entry_launch(kernel->entry, &config, arguments));
 }
 
 STREAM_API(cudaLaunchKernel, ptsz, (stub, grid, block, arguments, shared_memory, stream), const void *stub, dim3 grid,

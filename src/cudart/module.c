@@ -90,16 +90,25 @@ int program_capability(void)
     return capability;
 }
 
+cudaError_t translate_for(Symbol *kernel, eft_status status)
+{
+    cudaError_t error = translate(status);
+    if (status == EFT_COMPILE_ERROR || status == EFT_TOOL_ERROR)
+        kernel->error = error;
+    return error;
+}
+
 cudaError_t find_kernel(const void *host, Symbol **result)
 {
     Symbol *kernel = tree_find(&symbols, &host, compare_keys);
 
     REQUIRE(kernel && kernel->kind == KERNEL, cudaErrorInvalidDeviceFunction);
+    REQUIRE(!kernel->error, kernel->error);
     if (!kernel->entry) {
         eft_entry *entry;
         CHECK(load(kernel->module));
         CHECK_EFT(eft_ptx_entry(kernel->module->ptx, kernel->name, &entry));
-        CHECK_EFT(eft_entry_describe(entry, &kernel->info));
+        CHECK(translate_for(kernel, eft_entry_describe(entry, &kernel->info)));
         kernel->entry = entry;
         kernel->max_dynamic_shared_memory = DEFAULT_SHARED_MEMORY - (int)kernel->info.static_shared_memory;
         kernel->carveout = -1;
