@@ -148,7 +148,7 @@ class Module:
 
 def kernel(body, parameters="out", target="sm_80", before=""):
     """A module with the kernel `k`. Its parameters are pointers, in registers of their names. It has the registers
-    %p0, %h0, %r0, %d0 and so on, of 1, 16, 32 and 64 bits; %t and %b hold tid.x and ctaid.x, and %i the global index."""
+    %p0, %h0, %r0, %d0 and so on, of 1, 16, 32 and 64 bits; %t and %b hold tid.x and ctaid.x, and %i the index."""
     names = parameters.split()
     return f""".version 8.4
 .target {target}

@@ -212,12 +212,14 @@ def conversion_forms():
 def warp_forms():
     yield from family("shfl.sync.up|down|bfly|idx.b32", "T T amount T", "$ d, @, -1;")
     yield from named("in range", family("shfl.sync.up|down|bfly|idx.b32", "pred T amount T", "$ %r9|d, @, -1;"))
-    yield from family("vote.sync.any|all|uni.pred", "T amount", "setp.eq.u32 %p1, a0, 3; $ d, !%p1, -1;")
+    # Block by block, this goes from true in no lane to true in all.
+    rising = "and.b32 %r1, a0, 63; mul.lo.u32 %r2, %b, 3; setp.lt.u32 %p1, %r1, %r2; selp.b32 %r1, %b, a0, %p1;"
+    yield from family("vote.sync.any|all|uni.pred", "T b32", f"{rising} $ d, !%p1, -1;")
     yield from family("vote.sync.ballot.b32", "T pred", "$ d, @, -1;")
     yield from family("match.any.sync.b32|b64", "b32 T", "$ d, @, -1;")
-    yield from family("match.all.sync.b32", "b32 b32", "shr.b32 d, a0, 31; $ d, d, -1;")
+    yield from family("match.all.sync.b32", "b32 b32", f"{rising} $ d, %r1, -1;")
     yield from family("redux.sync.add|min|max.s32|u32", "T T", "$ d, @, -1;")
-    yield from family("redux.sync.and|or|xor.b32", "T T", "$ d, @, -1;")
+    yield from family("redux.sync.and|or|xor.b32", "T T", f"{rising} $ d, %r1, -1;")
     yield from family("movmatrix.sync.aligned.m8n8.trans.b16", "b32 b32")
 
 
