@@ -283,43 +283,43 @@ OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
                                 ordering == __ATOMIC_RELAXED || ordering == __ATOMIC_RELEASE ? __ATOMIC_RELAXED \
                                                                                              : __ATOMIC_ACQUIRE)
 
-#define STORAGE(argument) \
+/* An empty array may be at address 0, from which no size could be subtracted. */
+#define STORAGE(argument) {(argument).begin ?: 128, (argument).end ?: 128}
+
+#define IS_OUTSIDE(storage, address, size) \
+    __builtin_expect((address) < (storage).begin || (address) > (storage).end - (size), 0)
+
+#define FAIL(number, at) \
     { \
-        (argument).begin, (argument).end - (argument).begin \
-    }
-
-/* The number of places where `size` bytes could start does not change, so this is one comparison in a loop. */
-INLINE int is_outside(Storage storage, u64 address, u64 size)
-{
-    return __builtin_expect(address - storage.begin >= ((storage.size - size + 1) & -(u64)(storage.size >= size)), 0);
-}
-
-#define CHECK(number, storage, at, size) \
-    if (is_outside(storage, at, size)) { \
         fault->site = number; \
         fault->address = at; \
         goto failed; \
     }
 
-#define CHECK_STRIP(number, storage, at, size, mask) \
-    if (is_outside(storage, at, LANES * (size)) && find_fault(fault, number, storage, at, size, mask_bits(mask))) \
-    goto failed
+#define CHECK(number, storage, at, size) \
+    if (IS_OUTSIDE(storage, at, size)) \
+    FAIL(number, at)
 
-COLD int find_fault(CpuFault *fault, int site, Storage storage, u64 address, u64 size, u32 lanes)
+/* The first and last active lanes decide. Nothing is called unless the check fails, so vectors stay in registers. */
+#define CHECK_STRIP(number, storage, at, size, mask) \
+    if (IS_OUTSIDE(storage, at, LANES * (size))) { \
+        u32 lanes_ = mask_bits(mask); \
+        if (lanes_ && (at + __builtin_ctz(lanes_) * (size) - storage.begin >= storage.end - storage.begin || \
+                       at + (32 - __builtin_clz(lanes_)) * (size) > storage.end)) \
+            FAIL(number, first_outside(storage, at, size, lanes_)) \
+    }
+
+COLD u64 first_outside(Storage storage, u64 address, u64 size, u32 lanes)
 {
-    for (; lanes; lanes >>= 1, address += size)
-        if (lanes & 1 && is_outside(storage, address, size)) {
-            fault->site = site;
-            fault->address = address;
-            return 1;
-        }
-    return 0;
+    for (; lanes > 1 && !(lanes & 1 && IS_OUTSIDE(storage, address, size)); lanes >>= 1)
+        address += size;
+    return address;
 }
 
 /* Of the first `lanes` elements from `address`, how many in a row are inside the storage. */
 INLINE i64 lanes_inside(i64 lanes, Storage storage, u64 address, u64 size)
 {
-    u64 offset = address - storage.begin, room = offset < storage.size ? (storage.size - offset) / size : 0;
+    u64 room = IS_OUTSIDE(storage, address, 0) ? 0 : (storage.end - address) / size;
     return room < (u64)lanes ? (i64)room : lanes;
 }
 

@@ -33,7 +33,7 @@ typedef vi32 vmask;
 #endif
 
 typedef struct Storage {
-    u64 begin, size;
+    u64 begin, end;
 } Storage;
 
 /* Clang keeps 512-bit vectors whole only in functions that say they need them. */

@@ -85,7 +85,7 @@ INLINE vu32 vu16_to_u32(vu16 x)
 /* Past this many bytes, an output would push everything else out of the last cache and then leave it too. */
 INLINE int should_stream(Storage storage, f64 programs, int tile_size, u64 address)
 {
-    return (storage.size >= 24 << 20) & (programs * tile_size >= 12 << 20) & (address % (4 * LANES) == 0);
+    return (storage.end - storage.begin >= 24 << 20) & (programs * tile_size >= 12 << 20) & (address % (4 * LANES) == 0);
 }
 
 #define STREAM_IF(flag, address, vector) \
