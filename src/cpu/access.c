@@ -1,34 +1,16 @@
 /* Loads, stores and atomics, and the checks that keep them inside their arguments.
  *
- * A contiguous strip is one address and one vector move. Anything else goes lane by lane. Where a whole row is
- * contiguous, one calculation finds how many of its leading lanes are both in bounds and under a full mask, and those
- * need neither a check nor a mask. Nothing is touched before its check, and no masked-off byte is touched at all. */
+ * A contiguous strip is one address and one vector move. Anything else goes lane by lane. Nothing is touched before its
+ * check, and no masked-off byte is touched at all. */
 #include "cpu/emit.h"
 
 #include <inttypes.h>
 
-typedef struct Row {
-    int site;             /* 1 + its index among the sites */
-    const char *address;  /* of the row in hand, if the access is contiguous along it */
-    const char *streamed; /* a flag: this row's stores bypass the cache */
-} Row;
-
 static const char *const orderings[] = {"__ATOMIC_RELAXED", "__ATOMIC_ACQUIRE", "__ATOMIC_RELEASE", "__ATOMIC_ACQ_REL"};
 
-Row *new_rows(Job *job, uint32_t count)
+int checked_param(const Emitter *e, Ref access)
 {
-    return NEW_ARRAY(job, Row, count);
-}
-
-static Ref pointer_of(const Emitter *e, Ref access)
-{
-    return inst(e->f, access)->args[ACCESS_POINTER];
-}
-
-/* The parameter whose storage an access is checked against, or NO_PARAM. */
-static int checked_param(const Emitter *e, Ref access)
-{
-    int param = e->plan.facts[pointer_of(e, access)].param;
+    int param = e->plan.facts[pointer_of(e->f, access)].param;
 
     return param != NO_PARAM && e->f->params.items[param].has_extent ? param : NO_PARAM;
 }
@@ -37,143 +19,19 @@ static int site_of(Emitter *e, Ref access)
 {
     const Inst *in = inst(e->f, access);
 
-    if (!e->rows[access].site) {
-        PUSH(e->job, e->sites, (CpuSite){in->loc, e->plan.facts[pointer_of(e, access)].param, in->op});
-        e->rows[access].site = (int)e->sites.count;
+    if (!e->sites[access].number) {
+        PUSH(e->job, e->fault_sites, (CpuSite){in->loc, e->plan.facts[pointer_of(e->f, access)].param, in->op});
+        e->sites[access].number = (int)e->fault_sites.count;
     }
-    return e->rows[access].site - 1;
+    return e->sites[access].number - 1;
 }
 
-static bool is_contiguous(const Emitter *e, Ref access, int bits)
+bool is_contiguous(const Emitter *e, Ref access, int bits)
 {
     const Inst *in = inst(e->f, access);
 
     return bits && (in->op == OP_LOAD || in->op == OP_STORE) && !in->access.is_volatile &&
-           rises_by(&e->plan, pointer_of(e, access), &e->nest.order, bits, elem_size(accessed_elem(e->f, access)));
-}
-
-/* Whole rows */
-
-static int row_bits(const Emitter *e)
-{
-    return e->nest.loops[e->nest.depth].high;
-}
-
-/* Whether a tile can be had before the row starts, because none of it comes from this nest. */
-static bool is_known_early(const Emitter *e, Ref ref)
-{
-    const Placement *placement = &e->plan.of[ref];
-
-    if (!placement->is_inline)
-        return placement->stage != e->nest.index;
-    for (uint32_t i = 0; !placement->is_free && i < inst(e->f, ref)->count; i++)
-        if (!is_known_early(e, inst(e->f, ref)->args[i]))
-            return false;
-    return true;
-}
-
-static bool is_same_along_row(const Emitter *e, Ref ref, const IndexMap *map)
-{
-    IndexMap essential = essential_map(&e->plan, ref, map), start = at_start(&essential, row_bits(e));
-
-    return !lane_bits(e->f, ref) || (e->plan.of[ref].is_free && same_map(&essential, &start));
-}
-
-/* Visits the terms of a mask that hold for some leading part of the row: those that are the same all along it, and
- * comparisons of a rising index with a limit. While the nest is whole they are assumed; before that they cut `whole`.
- */
-static void visit_terms(Emitter *e, Ref ref, const IndexMap *map)
-{
-    const Inst *in = inst(e->f, ref);
-    IndexMap start = at_start(map, row_bits(e));
-    int level = e->nest.depth - 1;
-
-    if (in->op == OP_CONST || !e->plan.of[ref].is_free)
-        return;
-    if (is_same_along_row(e, ref, map)) {
-        if (!e->nest.is_whole)
-            emit(e, level, "whole = %s ? whole : 0;", evaluate_tile(e, ref, map).text);
-    } else if ((in->op == OP_LT || in->op == OP_LE) && is_same_along_row(e, in->args[1], map) &&
-               is_integer(inst(e->f, in->args[0])->elem) && inst(e->f, in->args[0])->elem != U64 &&
-               rises_by(&e->plan, in->args[0], map, row_bits(e), 1)) {
-        if (!e->nest.is_whole)
-            emit(e, level, "whole = lanes_below(whole, %s, %s);", evaluate_tile(e, in->args[0], &start).text,
-                 evaluate_tile(e, in->args[1], &start).text);
-    } else {
-        IndexMap inner = in->op == OP_VIEW ? map_compose(map, &in->map) : *map;
-        for (uint32_t i = 0; (in->op == OP_AND || in->op == OP_VIEW) && i < in->count; i++)
-            visit_terms(e, in->args[i], &inner);
-        return;
-    }
-    if (e->nest.is_whole)
-        assume(e, ref, map, constant(e, I1, 1));
-}
-
-/* Visits each mask of the nest's contiguous rows once. */
-static void visit_masks(Emitter *e)
-{
-    const Stage *stage = e->nest.stage;
-    Ref previous = 0;
-
-    for (uint32_t i = 0; i < stage->homed.count; i++) {
-        Ref ref = stage->homed.items[i];
-        if (e->rows[ref].address && inst(e->f, ref)->args[ACCESS_MASK] != previous) {
-            previous = inst(e->f, ref)->args[ACCESS_MASK];
-            visit_terms(e, previous, &e->nest.order);
-        }
-    }
-}
-
-/* Bypassing the cache pays for an output that is too large to stay in it, and that the kernel does not read. */
-static bool may_stream(Emitter *e, Ref store)
-{
-    int size = elem_size(accessed_elem(e->f, store));
-
-    if (!e->may_stream || checked_param(e, store) == NO_PARAM || (size != 2 && size != 4) || size << row_bits(e) < 256)
-        return false;
-    for (Ref ref = 1; ref < e->f->insts.count; ref++)
-        if (op_is(inst(e->f, ref)->op, READS) &&
-            may_alias(e->f, e->plan.facts, pointer_of(e, ref), pointer_of(e, store)))
-            return false;
-    return true;
-}
-
-bool measure_row(Emitter *e)
-{
-    const Nest *nest = &e->nest;
-    int level = nest->depth - 1;
-    bool has_rows = false;
-
-    if (!nest->depth || nest->loops[nest->depth].unit != 0)
-        return false;
-    IndexMap start = at_start(&nest->order, row_bits(e));
-    for (uint32_t i = 0; i < nest->stage->homed.count; i++) {
-        Ref ref = nest->stage->homed.items[i];
-        if (!is_contiguous(e, ref, row_bits(e)) || !is_known_early(e, pointer_of(e, ref)))
-            continue;
-        Row *row = &e->rows[ref];
-        int param = checked_param(e, ref), size = elem_size(accessed_elem(e->f, ref));
-        row->address = evaluate_tile(e, pointer_of(e, ref), &start).text;
-        if (!has_rows)
-            emit(e, level, "whole = %d;", 1 << row_bits(e));
-        has_rows = true;
-        if (param != NO_PARAM)
-            emit(e, level, "whole = lanes_inside(whole, storage%d, %s, %d);", param, row->address, size);
-        if (inst(e->f, ref)->op == OP_STORE && may_stream(e, ref)) {
-            e->has_streams = true;
-            row->streamed =
-                declare(e, (Value){.elem = I1, .level = level}, "should_stream(storage%d, programs, %d, %s)", param,
-                        size << nest->stage->bits, row->address)
-                    .text;
-        }
-    }
-    visit_masks(e);
-    return has_rows;
-}
-
-void assume_whole(Emitter *e)
-{
-    visit_masks(e);
+           rises_by(&e->plan, pointer_of(e->f, access), &e->nest.order, bits, elem_size(accessed_elem(e->f, access)));
 }
 
 /* One strip */
@@ -207,32 +65,41 @@ static void announce(Emitter *e, Ref access)
     emit(e, e->nest.depth, "ANNOUNCE(%d);", site_of(e, access));
 }
 
+const char *strip_address(Emitter *e, Ref access)
+{
+    IndexMap start = at_start(&e->nest.order, e->nest.lanes);
+
+    if (!e->sites[access].row)
+        return evaluate_tile(e, pointer_of(e->f, access), &start).text;
+    return job_format(e->job, "%s + %s * %d", e->sites[access].row, counter_text(e, e->nest.depth),
+                      elem_size(accessed_elem(e->f, access)));
+}
+
 static void emit_contiguous(Emitter *e, Ref ref)
 {
     const Nest *nest = &e->nest;
-    const Row *row = &e->rows[ref];
+    const Site *site = &e->sites[ref];
     Value mask = active_lanes(e, ref), value = spread(e, operand(e, ref, ACCESS_VALUE));
     Value like = {.elem = value.elem, .level = nest->depth, .is_vector = true};
-    IndexMap start = at_start(&nest->order, nest->lanes);
     int size = elem_size(value.elem), param = checked_param(e, ref);
     const char *type = c_type(e, value.elem, true), *bits = spread(e, mask).text;
     const char *load = vector_helper(e, "load", value.elem), *store = vector_helper(e, "store", value.elem);
-    const char *address = row->address ? job_format(e->job, "%s + i%d * %d", row->address, nest->depth, size)
-                                       : evaluate_tile(e, pointer_of(e, ref), &start).text;
+    const char *address = strip_address(e, ref);
 
+    emit_prefetch(e, ref, address);
     if (param == NO_PARAM)
         announce(e, ref);
-    else if (!(nest->is_whole && row->address))
+    else if (!(nest->is_whole && site->row))
         emit(e, nest->depth, "CHECK_STRIP(%d, storage%d, %s, %d, %s);", site_of(e, ref), param, address, size, bits);
     e->nest.cost += 2;
     if (inst(e->f, ref)->op == OP_LOAD)
-        e->values[ref] =
+        *value_of(e, ref) =
             is_true(mask) ? declare(e, like, "AT(%s, %s)", type, address)
                           : declare(e, like, "%s(%s, %s, %s)", load ? load : "LOAD_MASKED", address, bits, value.text);
     else if (!is_true(mask))
         emit(e, nest->depth, "%s(%s, %s, %s);", store ? store : "STORE_MASKED", address, bits, value.text);
-    else if (nest->is_whole && row->streamed)
-        emit(e, nest->depth, "STREAM_IF(%s, %s, %s);", row->streamed, address, value.text);
+    else if (nest->is_whole && site->streamed)
+        emit(e, nest->depth, "STREAM_IF(%s, %s, %s);", site->streamed, address, value.text);
     else
         emit(e, nest->depth, "AT(%s, %s) = %s;", type, address, value.text);
 }
@@ -304,18 +171,18 @@ static void emit_by_lane(Emitter *e, Ref ref)
     const Nest *nest = &e->nest;
     Value mask = active_lanes(e, ref), value = operand(e, ref, ACCESS_VALUE), old = {0};
     Value expected = in->count > ACCESS_EXPECTED ? operand(e, ref, ACCESS_EXPECTED) : value;
-    const char *address = lane_address(e, pointer_of(e, ref), &nest->order);
+    const char *address = lane_address(e, pointer_of(e->f, ref), &nest->order);
     const char *type =
         job_format(e->job, "%s%s", in->access.is_volatile ? "volatile " : "", c_type(e, value.elem, false));
     int level = nest->depth, param = checked_param(e, ref);
     bool has_lanes = nest->lanes && (in->op == OP_ATOMIC || mask.is_vector || value.is_vector ||
-                                     depends_on_lanes(e, pointer_of(e, ref), &nest->order));
+                                     depends_on_lanes(e, pointer_of(e->f, ref), &nest->order));
 
     if (in->op != OP_STORE) {
         old = in->op == OP_LOAD ? value : constant(e, value.elem, 0);
         old = has_lanes ? spread(e, old) : old;
         old.level = level;
-        e->values[ref] = old = declare(e, old, "%s", old.text);
+        *value_of(e, ref) = old = declare(e, old, "%s", old.text);
     }
     if (param == NO_PARAM)
         announce(e, ref);

@@ -287,7 +287,7 @@ Value convert(Emitter *e, Value x, Elem elem)
     return write_forms(e, forms, result_of(elem, &x, 1), x.elem, &x, 1);
 }
 
-/* The operand that a known mask makes of a logical op or a select, or -1. */
+/* The operand that the result equals because another is constant, or -1. */
 static int decided_operand(Op op, const Value *x)
 {
     if (op == OP_SELECT && x[0].is_constant)
@@ -295,6 +295,9 @@ static int decided_operand(Op op, const Value *x)
     for (int i = 0; i < 2 && (op == OP_AND || op == OP_OR) && x[0].elem == I1; i++)
         if (x[i].is_constant)
             return (x[i].bits != 0) == (op == OP_AND) ? 1 - i : i;
+    for (int i = 0; i < 2 && (op == OP_ADD || op == OP_MUL) && !is_float(x[0].elem); i++)
+        if (x[i].is_constant && x[i].bits == 0)
+            return op == OP_ADD ? 1 - i : i;
     return -1;
 }
 
@@ -393,6 +396,8 @@ Value apply_instruction(Emitter *e, const Inst *in, const Value *operands)
     if (in->op != OP_OFFSET)
         return apply(e, in->op, in->elem, operands);
     Value pointer = operands[0], result = result_of(PTR, operands, 2);
+    if (operands[1].is_constant && operands[1].bits == 0 && operands[1].level == 0)
+        return pointer;
     if (!result.is_vector)
         return declare(e, result, "%s + (u64)%s * %" PRId64, pointer.text, operands[1].text, in->scale);
     Value scale = constant(e, PTR, (uint64_t)in->scale);

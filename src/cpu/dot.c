@@ -72,6 +72,6 @@ double emit_dot(Emitter *e, const Stage *stage)
     close_loop(e);
     close_loop(e);
     if (!lane_bits(e->f, stage->ref))
-        e->values[stage->ref] = declare(e, (Value){.elem = in->elem}, "%s[0]", buffer_name(e, stage->to));
+        *value_of(e, stage->ref) = declare(e, (Value){.elem = in->elem}, "%s[0]", buffer_name(e, stage->to));
     return 0.15 * batch * height * depth * MAX(width / lanes, 1);
 }

@@ -24,6 +24,8 @@ typedef struct Loop {
     int unit; /* the bit that is 1 in the counter: 0 if the loop carries on from the lanes, else `low` */
 } Loop;
 
+enum { MAX_LANES = 16, MAX_STRIPS = 4 };
+
 typedef struct Nest {
     const Stage *stage;
     uint32_t index;
@@ -32,10 +34,19 @@ typedef struct Nest {
     int depth;
     int fold_level; /* the outermost loop that is folded, or depth + 1 */
     Loop loops[MAX_BITS + 1];
-    bool is_whole;    /* the strips being written are known to be in bounds, and under full masks where that is plain */
-    uint32_t version; /* of the innermost body */
+    bool has_whole; /* the innermost loop has a version for strips that need no check, nor most masks */
+    bool is_whole;  /* and that is being written */
+    int strip;      /* which of the strips that a round of the innermost loop interleaves */
     double cost;
 } Nest;
+
+/* What is known of a load, a store or an atomic while its nest is written. */
+typedef struct Site {
+    int number;           /* 1 + its index among the CpuSites */
+    const char *row;      /* the address of the row in hand, if the access is contiguous along it */
+    const char *streamed; /* a flag: this row's stores bypass the cache */
+    const char *ahead;    /* how far on to prefetch */
+} Site;
 
 typedef struct Emitter {
     Job *job;
@@ -43,17 +54,26 @@ typedef struct Emitter {
     Plan plan;
     Library library;
     Text code[MAX_BITS + 1];
+    Text state; /* declarations that last from one program to the next */
     int indent; /* of level 0 */
     uint32_t names;
     int max_depth;
     Nest nest;
-    Value *values;       /* by Ref: the scalars, and the tiles that the open nest is home to */
-    struct Memo **memos; /* by Ref: what the open nest has of the others */
-    struct Row *rows;    /* by Ref */
-    Value **totals;      /* by Ref: the accumulators of a fold */
-    LIST(CpuSite) sites;
+    uint32_t scopes[MAX_BITS + 1]; /* a number for each level's C block, new whenever it closes */
+    LIST(CpuSite) fault_sites;
     bool has_unchecked, has_streams, may_stream;
+
+    /* Indexed by Ref */
+    Value *values[MAX_STRIPS]; /* the scalars, and for each strip the tiles that the open nest is home to */
+    struct Memo **memos;       /* what the open nest has of the other tiles */
+    Value **totals;            /* the accumulators of a fold */
+    Site *sites;
 } Emitter;
+
+static inline Value *value_of(const Emitter *e, Ref ref)
+{
+    return &e->values[lane_bits(e->f, ref) ? e->nest.strip : 0][ref];
+}
 
 /* arithmetic.c */
 
@@ -83,6 +103,8 @@ Value evaluate_tile(Emitter *e, Ref ref, const IndexMap *map);
 void assume(Emitter *e, Ref ref, const IndexMap *map, Value value);
 /* `map` with the lowest `bits` bits of the nest's index held at zero. */
 IndexMap at_start(const IndexMap *map, int bits);
+/* The counter of the loop at `level`, for the strip in hand. */
+const char *counter_text(Emitter *e, int level);
 /* What `map` makes of the loop counters, with the lanes at zero. */
 Value index_of(Emitter *e, const IndexMap *map);
 const char *buffer_name(Emitter *e, const Buffer *buffer);
@@ -96,13 +118,33 @@ double emit_dot(Emitter *e, const Stage *stage);
 
 /* access.c */
 
-/* If it pays to run the leading strips of each row without masks or checks, declares `whole`, the lanes that allow it,
+/* The parameter whose storage an access is checked against, or NO_PARAM. */
+int checked_param(const Emitter *e, Ref access);
+/* Whether the lowest `bits` bits of the nest's index run through consecutive addresses. */
+bool is_contiguous(const Emitter *e, Ref access, int bits);
+/* Of the first lane of a contiguous strip. */
+const char *strip_address(Emitter *e, Ref access);
+void emit_access(Emitter *e, Ref ref);
+
+/* row.c */
+
+/* Whether a tile can be had before its strip comes, because none of it is from this nest. */
+bool is_known_early(const Emitter *e, Ref ref);
+/* If it pays to run the leading strips of each row without masks or checks, sets `whole` to the lanes that allow it,
  * and returns true. */
 bool measure_row(Emitter *e);
-/* For those strips. */
+/* For one of those strips. */
 void assume_whole(Emitter *e);
-void emit_access(Emitter *e, Ref ref);
-struct Row *new_rows(Job *job, uint32_t count);
+
+/* cache.c */
+
+/* Writes a body that only prefetches the rows that the nest gathers. False if there are none. */
+bool prefetch_gathered_rows(Emitter *e);
+/* Before the nest: finds where each access is likely to be next time. */
+void look_ahead(Emitter *e);
+void emit_prefetch(Emitter *e, Ref access, const char *address);
+/* A flag that says whether to store the row at `address` past the cache, or NULL for never. */
+const char *decide_streaming(Emitter *e, Ref store, const char *address);
 
 /* fold.c */
 

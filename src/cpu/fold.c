@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { MAX_LANES = 16, ACCUMULATOR_BITS = 1 };
+enum { ACCUMULATOR_BITS = 1 };
 
 /* Replaces `right` by left combined with right. */
 static void combine(Emitter *e, const Inst *fold, const Value *left, Value *right)
@@ -159,7 +159,7 @@ void continue_fold(Emitter *e, Ref ref)
         accumulate(e, ref, values);
     for (uint32_t i = 0; i < in->count; i++) {
         if (in->op == OP_SCAN)
-            e->values[result(e->f, ref, i)] = values[i];
+            *value_of(e, result(e->f, ref, i)) = values[i];
         if (!has_counters)
             totals[i] = values[i];
         else if (in->op == OP_SCAN && lanes)
@@ -180,7 +180,7 @@ static void keep_result(Emitter *e, Ref ref, Value total)
 
     if (!buffer) {
         total = lane_of(e, total, "0");
-        e->values[ref] = declare(e, total, "%s", total.text);
+        *value_of(e, ref) = declare(e, total, "%s", total.text);
         return;
     }
     for (uint32_t lane = 0; lane < 1U << nest->lanes; lane++)

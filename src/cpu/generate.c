@@ -38,7 +38,7 @@ static const char *param_name(Emitter *e, uint32_t index)
 static void emit_scalar(Emitter *e, Ref ref)
 {
     const Inst *in = inst(e->f, ref);
-    Value *value = &e->values[ref], operands[3];
+    Value *value = value_of(e, ref), operands[3];
 
     *value = (Value){.elem = in->elem};
     switch (in->op) {
@@ -52,7 +52,7 @@ static void emit_scalar(Emitter *e, Ref ref)
     case OP_RESULT: *value = declare(e, *value, "%s", slot_name(e, in->owner, in->index)); break;
     default:
         for (uint32_t i = 0; i < in->count; i++)
-            operands[i] = e->values[in->args[i]];
+            operands[i] = *value_of(e, in->args[i]);
         *value = apply_instruction(e, in, operands);
     }
 }
@@ -65,13 +65,13 @@ static void open_region(Emitter *e, Ref ref)
     for (uint32_t slot = 0; slot < in->region.slots; slot++)
         if (!lane_bits(f, result(f, ref, slot)))
             emit(e, 0, "%s %s = %s;", c_type(e, inst(f, result(f, ref, slot))->elem, false), slot_name(e, ref, slot),
-                 is_loop(in->op) ? e->values[in->args[slot]].text : "0");
+                 is_loop(in->op) ? value_of(e, in->args[slot])->text : "0");
     if (in->op == OP_FOR) {
-        Value count = e->values[trip_count(f, ref)];
+        Value count = *value_of(e, trip_count(f, ref));
         emit(e, 0, "for (%s round%u = 0; round%u < %s; round%u++) {", c_type(e, count.elem, false), ref, ref,
              count.text, ref);
     } else if (in->op == OP_IF) {
-        emit(e, 0, "if (%s) {", e->values[in->args[0]].text);
+        emit(e, 0, "if (%s) {", value_of(e, in->args[0])->text);
     } else {
         emit(e, 0, in->op == OP_LOOP ? "for (;;) {" : "{");
     }
@@ -109,7 +109,7 @@ static void emit_control(Emitter *e, Ref ref)
     } else if (is_jump(in->op)) {
         for (uint32_t slot = 0; slot < in->count; slot++)
             if (!lane_bits(e->f, in->args[slot]))
-                emit(e, 0, "%s = %s;", slot_name(e, in->target, slot), e->values[in->args[slot]].text);
+                emit(e, 0, "%s = %s;", slot_name(e, in->target, slot), value_of(e, in->args[slot])->text);
         if (!falls_through(e->f, ref))
             emit(e, 0, "goto %s%u;", op_info[in->op].name, in->target);
     } else if (in->op == OP_ELSE) {
@@ -183,6 +183,7 @@ static void emit_declarations(Emitter *e)
             emit(e, 0, "%s *const %s = (%s *)((u8 *)scratch + %zu);", type, buffer_name(e, buffer), type,
                  buffer->offset);
     }
+    text_add(&e->code[0], text_string(&e->state));
     Text counters = {e->job};
     for (int level = 1; level <= e->max_depth; level++)
         text_format(&counters, ", i%d", level);
@@ -200,8 +201,6 @@ static void emit_function(Emitter *e, const char *program)
     e->indent = 1;
     emit_declarations(e);
     emit(e, 0, "const i32 count0 = grid[0], count1 = grid[1], count2 = grid[2];");
-    if (e->has_streams)
-        emit(e, 0, "const f64 programs = (f64)count0 * count1 * count2;");
     emit(e, 0, "i32 id0 = first %% count0, id1 = first / count0 %% count1, id2 = first / count0 / count1;");
     emit(e, 0, "int status = 0;\n");
     emit(e, 0, "for (i64 left = last - first; left > 0; id0 = 0, id1 = id1 + 1 < count1 ? id1 + 1 : 0, id2 += !id1) {");
@@ -223,7 +222,7 @@ CpuCode generate_c(const Func *f, Isa isa)
 {
     const struct Target *target = &targets[isa];
     Job *job = f->job;
-    Emitter e = {job, f, {f, analyze(f), target->vector_bits, target->panel_bits}, {job}, .indent = 3};
+    Emitter e = {job, f, {f, analyze(f), target->vector_bits, target->panel_bits}, {job}, .state = {job}, .indent = 3};
     CpuCode code = {.flags = target->flags};
     Text source = {job};
 
@@ -231,10 +230,11 @@ CpuCode generate_c(const Func *f, Isa isa)
         library_add(&e.library, job_format(job, "cpu/support/%s.h", *name));
     for (size_t level = 0; level < COUNT_OF(e.code); level++)
         e.code[level] = (Text){job};
-    e.values = NEW_ARRAY(job, Value, f->insts.count);
+    for (int strip = 0; strip < MAX_STRIPS; strip++)
+        e.values[strip] = NEW_ARRAY(job, Value, f->insts.count);
     e.memos = NEW_ARRAY(job, struct Memo *, f->insts.count);
     e.totals = NEW_ARRAY(job, Value *, f->insts.count);
-    e.rows = new_rows(job, f->insts.count);
+    e.sites = NEW_ARRAY(job, Site, f->insts.count);
     e.may_stream = library_has(&e.library, "STREAM_IF") && !programs_communicate(f);
 
     make_plan(&e.plan);
@@ -247,7 +247,7 @@ CpuCode generate_c(const Func *f, Isa isa)
     text_add(&source, e.code[0].chars);
     code.source = source.chars;
     code.scratch_size = round_up(e.plan.scratch_size, 64);
-    code.sites = e.sites.items;
-    code.site_count = e.sites.count;
+    code.sites = e.fault_sites.items;
+    code.site_count = e.fault_sites.count;
     return code;
 }

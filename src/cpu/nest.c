@@ -51,32 +51,33 @@ static void choose_loops(Emitter *e)
     }
 }
 
-static void emit_body(Emitter *e)
+static void emit_instruction(Emitter *e, Ref ref)
 {
-    Nest *nest = &e->nest;
-    const Stage *stage = nest->stage;
+    const Inst *in = inst(e->f, ref);
+    Value operands[3];
 
-    for (uint32_t i = 0; i < stage->homed.count; i++) {
-        Ref ref = stage->homed.items[i];
-        const Inst *in = inst(e->f, ref);
-        Value operands[3];
-
-        if (is_access(in->op)) {
-            emit_access(e, ref);
-        } else if (is_fold(in->op)) {
-            continue_fold(e, ref);
-            if (nest->fold_level > nest->depth)
-                end_fold(e, ref);
-        } else if (in->op == OP_VIEW) {
-            e->values[ref] = evaluate_tile(e, in->args[0], &in->map);
-        } else {
-            for (uint32_t j = 0; j < in->count; j++)
-                operands[j] = evaluate_tile(e, in->args[j], &nest->order);
-            e->values[ref] = apply_instruction(e, in, operands);
-        }
+    if (is_access(in->op)) {
+        emit_access(e, ref);
+    } else if (is_fold(in->op)) {
+        continue_fold(e, ref);
+        if (e->nest.fold_level > e->nest.depth)
+            end_fold(e, ref);
+    } else if (in->op == OP_VIEW) {
+        *value_of(e, ref) = evaluate_tile(e, in->args[0], &in->map);
+    } else {
+        for (uint32_t i = 0; i < in->count; i++)
+            operands[i] = evaluate_tile(e, in->args[i], &e->nest.order);
+        *value_of(e, ref) = apply_instruction(e, in, operands);
     }
-    /* A write may replace what the strip reads, so all reads come first. */
+}
+
+/* A write may replace what the strip reads, so all reads come first. */
+static void emit_writes(Emitter *e)
+{
+    const Nest *nest = &e->nest;
+    const Stage *stage = nest->stage;
     Value *values = NEW_ARRAY(e->job, Value, stage->writes.count);
+
     for (uint32_t i = 0; i < stage->writes.count; i++)
         values[i] = evaluate_tile(e, stage->writes.items[i].ref, &nest->order);
     for (uint32_t i = 0; i < stage->writes.count; i++) {
@@ -86,18 +87,60 @@ static void emit_body(Emitter *e)
     }
 }
 
-/* Wraps the code of `level` in its loop, one level out. */
-static void close_loop(Emitter *e, int level, const char *start, const char *condition)
+static void emit_body(Emitter *e, int strips)
 {
-    const Loop *loop = &e->nest.loops[level];
-    int step = 1 << (loop->low - loop->unit);
+    Nest *nest = &e->nest;
 
-    if (!condition)
-        condition = job_format(e->job, "i%d < %d", level, 1 << (loop->high - loop->unit));
-    emit(e, level - 1, "for (%s; %s; i%d += %d) {", start, condition, level, step);
+    nest->cost = 0;
+    for (nest->strip = 0; nest->is_whole && nest->strip < strips; nest->strip++)
+        assume_whole(e);
+    for (uint32_t i = 0; i < nest->stage->homed.count; i++)
+        for (nest->strip = 0; nest->strip < strips; nest->strip++)
+            emit_instruction(e, nest->stage->homed.items[i]);
+    for (nest->strip = 0; nest->strip < strips; nest->strip++)
+        emit_writes(e);
+    nest->strip = 0;
+    nest->cost /= strips;
+}
+
+/* A long chain of dependent operations fills the processor's scheduler before the next strip can start, so a round then
+ * takes several strips side by side. Nothing else is worth the compiler's time. */
+static int strips_in_a_round(const Emitter *e)
+{
+    const Nest *nest = &e->nest;
+    int operations = 0;
+
+    for (uint32_t i = 0; i < nest->stage->homed.count; i++) {
+        Ref ref = nest->stage->homed.items[i];
+        const Inst *in = inst(e->f, ref);
+        if (elem_width(in->elem) == 64 || (is_access(in->op) && !is_contiguous(e, ref, nest->lanes)))
+            return 1;
+        operations += in->op == OP_FAST_EXP2                      ? 10
+                      : in->op == OP_DIV || in->op == OP_FAST_DIV ? 4
+                                                                  : op_is(in->op, ELEMENTWISE);
+    }
+    if (!nest->depth || operations < 12 || operations > 160)
+        return 1;
+    return MIN(operations > 60 ? 2 : MAX_STRIPS, 1 << (nest->loops[nest->depth].high - nest->loops[nest->depth].low));
+}
+
+/* Wraps the code of `level` in its loop, one level out. The loop of whole strips leaves its counter to the next. */
+static void close_loop(Emitter *e, int level, int strips)
+{
+    const Nest *nest = &e->nest;
+    const Loop *loop = &nest->loops[level];
+    int step = strips << (loop->low - loop->unit), end = 1 << (loop->high - loop->unit);
+
+    if (nest->is_whole)
+        emit(e, level - 1, "for (i%d = 0; i%d <= whole - %d; i%d += %d) {", level, level, step, level, step);
+    else if (nest->has_whole && level == nest->depth)
+        emit(e, level - 1, "for (; i%d < %d; i%d += %d) {", level, end, level, step);
+    else
+        emit(e, level - 1, "for (i%d = 0; i%d < %d; i%d += %d) {", level, level, end, level, step);
     text_add(&e->code[level - 1], text_string(&e->code[level]));
     emit(e, level - 1, "}");
     e->code[level] = (Text){e->job};
+    e->scopes[level]++;
 }
 
 static void for_each_fold(Emitter *e, void (*action)(Emitter *, Ref))
@@ -124,28 +167,27 @@ double emit_nest(Emitter *e, uint32_t index)
     *nest = (Nest){stage, index, stage->order, nest_lanes(&e->plan, stage)};
     choose_loops(e);
     emit_transpositions(e, stage);
+    e->max_depth = MAX(e->max_depth, nest->depth);
+    if (prefetch_gathered_rows(e))
+        for (int level = nest->depth; level > 0; level--)
+            close_loop(e, level, 1);
+    look_ahead(e);
     for_each_fold(e, begin_fold);
 
-    int depth = nest->depth;
-    e->max_depth = MAX(e->max_depth, depth);
-    bool has_whole = measure_row(e);
-    if (has_whole) {
-        nest->is_whole = true;
-        assume_whole(e);
-        emit_body(e);
-        emit(e, depth - 1, "i%d = 0;", depth);
-        close_loop(e, depth, "", job_format(e->job, "i%d <= whole - LANES", depth));
-        nest->is_whole = false;
-        nest->version++;
-        nest->cost = 0;
-    }
-    emit_body(e);
+    int strips = strips_in_a_round(e);
+    nest->is_whole = nest->has_whole = measure_row(e);
+    emit_body(e, strips);
     double cost = 0.1 * (nest->cost + 2) * (1 << (stage->bits - nest->lanes));
-    for (int level = depth; level >= 0; level--) {
-        if (level == nest->fold_level - 1 && level < depth)
+    if (nest->has_whole) {
+        close_loop(e, nest->depth, strips);
+        nest->is_whole = false;
+        strips = 1;
+        emit_body(e, strips);
+    }
+    for (int level = nest->depth; level > 0; level--) {
+        close_loop(e, level, level == nest->depth ? strips : 1);
+        if (level == nest->fold_level)
             for_each_fold(e, end_fold);
-        if (level)
-            close_loop(e, level, has_whole && level == depth ? "" : job_format(e->job, "i%d = 0", level), NULL);
     }
     *nest = (Nest){0};
     return cost;

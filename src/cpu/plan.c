@@ -143,6 +143,12 @@ static void classify(Planner *p)
         uint32_t cost = in->op != OP_VIEW;
         bool is_free = true;
 
+        of[ref].varies = !op_is(in->op, PURE) || in->op == OP_PROGRAM_ID;
+        of[ref].is_gathered = in->op == OP_LOAD && lane_bits(f, ref);
+        for (uint32_t i = 0; i < in->count; i++) {
+            of[ref].varies |= of[in->args[i]].varies;
+            of[ref].is_gathered |= of[in->args[i]].is_gathered;
+        }
         if (!lane_bits(f, ref) || !op_is(in->op, PURE))
             continue;
         for (uint32_t i = 0; i < in->count; i++) {
@@ -365,6 +371,17 @@ static void add_read(Planner *p, uint32_t index, const Read *read)
     touch(source->buffer, 2 * index + (row_bit || !read->is_direct));
 }
 
+/* The last nest whose tiles the group could take strip by strip, or NULL. */
+static const Stage *latest_home(const Planner *p, const Group *group)
+{
+    uint32_t index = 0;
+
+    for (uint32_t i = 0; i < group->reads.count; i++)
+        if (group->reads.items[i].is_direct && is_homed(p, group->reads.items[i].ref))
+            index = MAX(index, p->plan->of[group->reads.items[i].ref].stage);
+    return index ? stage_at(p, index) : NULL;
+}
+
 /* Puts `ref` and all that waits behind it in a nest, with the lanes of `wanted` unless that is NULL. */
 static uint32_t place(Planner *p, Ref ref, bool is_value, const IndexMap *wanted)
 {
@@ -391,17 +408,14 @@ static uint32_t place(Planner *p, Ref ref, bool is_value, const IndexMap *wanted
         group = gather(p, ref, bits, is_value);
 
     uint32_t index = group.ready, folded = is_fold ? in->fold.bits : 0;
-    const Stage *last = index < p->plan->stages.count ? stage_at(p, index) : NULL;
-    if (!bits || !last || last->kind != STAGE_NEST || last->bits != bits ||
-        (has_order && !same_lanes(p, &order, &last->order)) || (in->op == OP_SCAN && !same_map(&order, &last->order)) ||
-        (folded && last->folded && folded != last->folded) || !keeps_order(p, &group, index)) {
-        for (uint32_t i = 0; !has_order && i < group.reads.count; i++) {
-            const Read *read = &group.reads.items[i];
-            if (read->is_direct && is_homed(p, read->ref))
-                order = stage_at(p, p->plan->of[read->ref].stage)->order, has_order = true;
-        }
-        index = add_stage(p, (Stage){.kind = STAGE_NEST, .bits = bits, .order = order});
-    }
+    const Stage *home = latest_home(p, &group);
+    bool joins = home && index < p->plan->stages.count && home == stage_at(p, index) &&
+                 (!has_order || same_lanes(p, &order, &home->order)) &&
+                 (in->op != OP_SCAN || same_map(&order, &home->order)) &&
+                 (!folded || !home->folded || folded == home->folded) && keeps_order(p, &group, index);
+    if (!joins)
+        index =
+            add_stage(p, (Stage){.kind = STAGE_NEST, .bits = bits, .order = home && !has_order ? home->order : order});
 
     Stage *nest = stage_at(p, index);
     nest->folded |= folded;

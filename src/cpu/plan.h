@@ -54,8 +54,10 @@ typedef struct Stage {
 
 typedef struct Placement {
     bool is_inline;
-    bool is_free;   /* inline, and reads no tile in step with the strips, so any of its lanes can be had at any time */
-    uint32_t stage; /* that computes it */
+    bool is_free; /* inline, and reads no tile in step with the strips, so any of its lanes can be had at any time */
+    bool varies;  /* between programs or rounds */
+    bool is_gathered; /* depends on a tile that was loaded */
+    uint32_t stage;   /* that computes it */
     Buffer *buffer;
 } Placement;
 
@@ -87,6 +89,11 @@ bool rises_by(const Plan *plan, Ref ref, const IndexMap *map, int bits, int64_t 
 IndexMap essential_map(const Plan *plan, Ref ref, const IndexMap *map);
 /* If the lanes that `positions` gives run down a column of a buffer, the lowest bit of the row number; otherwise 0. */
 int column_bit(const Plan *plan, const Buffer *buffer, const IndexMap *positions);
+
+static inline Ref pointer_of(const Func *f, Ref access)
+{
+    return inst(f, access)->args[ACCESS_POINTER];
+}
 
 static inline Elem accessed_elem(const Func *f, Ref access)
 {

@@ -3,12 +3,11 @@
  * variables or in a buffer. */
 #include "cpu/emit.h"
 
-enum { MAX_LANES = 16 };
-
 typedef struct Memo {
     IndexMap map;
     Value value;
-    uint32_t nest, version;
+    uint32_t nest, scope;
+    int strip;
     struct Memo *next;
 } Memo;
 
@@ -21,11 +20,20 @@ IndexMap at_start(const IndexMap *map, int bits)
     return start;
 }
 
+const char *counter_text(Emitter *e, int level)
+{
+    const Loop *loop = &e->nest.loops[level];
+
+    if (level < e->nest.depth || !e->nest.strip)
+        return job_format(e->job, "i%d", level);
+    return job_format(e->job, "(i%d + %d)", level, e->nest.strip << (loop->low - loop->unit));
+}
+
 /* Bits `low` up to `high` of the nest's index, moved so that `low` becomes `to`. */
 static const char *field_of(Emitter *e, int level, int low, int high, int to)
 {
     const Loop *loop = &e->nest.loops[level];
-    const char *field = job_format(e->job, "i%d", level);
+    const char *field = counter_text(e, level);
     int from = low - loop->unit;
 
     if (low > loop->low || high < loop->high)
@@ -162,7 +170,7 @@ void write_buffer(Emitter *e, const Buffer *buffer, const IndexMap *positions, V
 static void remember(Emitter *e, Ref ref, const IndexMap *map, Value value)
 {
     Memo *older = e->memos[ref] && e->memos[ref]->nest == e->nest.index ? e->memos[ref] : NULL;
-    Memo memo = {*map, value, e->nest.index, e->nest.version, older};
+    Memo memo = {*map, value, e->nest.index, e->scopes[value.level], e->nest.strip, older};
 
     e->memos[ref] = job_copy(e->job, &memo, sizeof memo);
 }
@@ -184,14 +192,15 @@ Value evaluate_tile(Emitter *e, Ref ref, const IndexMap *map)
     if (in->op == OP_CONST)
         return constant(e, in->elem, in->bits);
     if (!lane_bits(e->f, ref))
-        return e->values[ref];
+        return *value_of(e, ref);
     /* A contiguous access asks for the first lane of its pointer. */
     if (!placement->is_inline && placement->stage == e->nest.index)
-        return map->to[0] == IGNORED ? lane_of(e, e->values[ref], "0") : e->values[ref];
+        return map->to[0] == IGNORED ? lane_of(e, *value_of(e, ref), "0") : *value_of(e, ref);
 
     IndexMap essential = essential_map(&e->plan, ref, map);
     for (const Memo *memo = e->memos[ref]; memo && memo->nest == e->nest.index; memo = memo->next)
-        if (same_map(&memo->map, &essential) && (memo->value.level < e->nest.depth || memo->version == e->nest.version))
+        if (same_map(&memo->map, &essential) && memo->scope == e->scopes[memo->value.level] &&
+            (memo->value.level < e->nest.depth || memo->strip == e->nest.strip))
             return memo->value;
     if (!placement->is_inline) {
         value = read_buffer(e, placement->buffer, &essential);

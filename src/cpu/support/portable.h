@@ -284,7 +284,10 @@ OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
                                                                                              : __ATOMIC_ACQUIRE)
 
 /* An empty array may be at address 0, from which no size could be subtracted. */
-#define STORAGE(argument) {(argument).begin ?: 128, (argument).end ?: 128}
+#define STORAGE(argument) \
+    { \
+        (argument).begin ?: 128, (argument).end ?: 128 \
+    }
 
 #define IS_OUTSIDE(storage, address, size) \
     __builtin_expect((address) < (storage).begin || (address) > (storage).end - (size), 0)
@@ -304,7 +307,7 @@ OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
 #define CHECK_STRIP(number, storage, at, size, mask) \
     if (IS_OUTSIDE(storage, at, LANES * (size))) { \
         u32 lanes_ = mask_bits(mask); \
-        if (lanes_ && (at + __builtin_ctz(lanes_) * (size) - storage.begin >= storage.end - storage.begin || \
+        if (lanes_ && (at + __builtin_ctz(lanes_) * (size)-storage.begin >= storage.end - storage.begin || \
                        at + (32 - __builtin_clz(lanes_)) * (size) > storage.end)) \
             FAIL(number, first_outside(storage, at, size, lanes_)) \
     }
@@ -329,6 +332,19 @@ INLINE i64 lanes_below(i64 lanes, i64 start, i64 limit)
     u64 room = start < limit ? (u64)limit - (u64)start : 0;
     return room < (u64)lanes ? (i64)room : lanes;
 }
+
+/* Tiles usually move by the same distance each time. `history` is the last address, the last distance, and the last
+ * distance that was seen twice in a row, which is returned. */
+INLINE u64 next_step(u64 *history, u64 address)
+{
+    u64 step = address - history[0];
+    history[2] = step == history[1] ? step : history[2];
+    history[1] = step;
+    history[0] = address;
+    return history[2];
+}
+
+#define PREFETCH(cache, address) __builtin_prefetch((const void *)(address), 0, 4 - (cache))
 
 /* The empty assembly keeps accesses on their own side of the announcement. */
 #define ANNOUNCE(number) \

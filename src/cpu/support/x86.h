@@ -83,18 +83,24 @@ INLINE vu32 vu16_to_u32(vu16 x)
 #define vf32_to_f16(x) INSTRUCTION_1(vu16, "vcvtps2ph $0,", x)
 
 /* Past this many bytes, an output would push everything else out of the last cache and then leave it too. */
-INLINE int should_stream(Storage storage, f64 programs, int tile_size, u64 address)
+INLINE int is_too_large_to_cache(Storage storage, const int *grid, int tile_size)
 {
-    return (storage.end - storage.begin >= 24 << 20) & (programs * tile_size >= 12 << 20) & (address % (4 * LANES) == 0);
+    return storage.end - storage.begin >= 24 << 20 && (f64)grid[0] * grid[1] * grid[2] * tile_size >= 12 << 20;
 }
 
+/* In pieces of 16 bytes, which is all the alignment that NumPy gives. The processor joins them into lines. */
 #define STREAM_IF(flag, address, vector) \
     ({ \
-        __auto_type streamed_ = vector; \
+        VECTOR(Piece, u32, 4); \
+        union { \
+            __typeof__(vector) whole; \
+            Piece pieces[sizeof(vector) / 16]; \
+        } streamed_ = {vector}; \
         if (flag) \
-            __asm__ volatile("vmovntps %1, %0" : "=m"(AT(__typeof__(streamed_), address)) : "v"(streamed_)); \
+            _Pragma("GCC unroll 8") for (u64 i_ = 0; i_ < sizeof streamed_ / 16; i_++) __asm__ volatile( \
+                "vmovntps %1, %0" : "=m"(AT(Piece, address + 16 * i_)) : "x"(streamed_.pieces[i_])); \
         else \
-            AT(__typeof__(streamed_), address) = streamed_; \
+            AT(__typeof__(streamed_.whole), address) = streamed_.whole; \
     })
 
 /* Streaming stores are not ordered with others until this. */
