@@ -141,7 +141,7 @@ def test_output_larger_than_the_cache(dtype):
 
     n = (32 << 20) // np.dtype(dtype).itemsize + 5
     want = np.arange(n, dtype=np.int32).astype(dtype)
-    for start, width in [(0, 1024), (3, 1001)]:
+    for start, width in [(0, 1024), (16, 1008), (3, 1001)]:
         out = np.zeros(n + 64, dtype)
         kernel[(eft.cdiv(n, width),)](out[start:], n, width)
         assert np.array_equal(out[start : start + n], want)
@@ -216,6 +216,8 @@ REPRESENTATIVE = [
     "test_cpu.py::test_masked_lanes_touch_nothing_where_no_extent_is_known",
     "test_cpu.py::test_only_active_lanes_of_a_gather_are_checked[loads-int32]",
     "test_cpu.py::test_output_larger_than_the_cache[int16]",
+    "test_dot.py::test_shapes_and_types[cpu-32-64-64-int8-4]",
+    "test_dot.py::test_ragged_matrices_in_either_order[cpu-CF-bfloat16]",
     "test_dot.py::test_attention_feeds_one_product_to_the_next[cpu-2]",
     "test_memory.py::test_masks_of_any_pattern[cpu-int8]",
     "test_reductions.py::test_every_type[cpu-int64]",
@@ -225,7 +227,7 @@ REPRESENTATIVE = [
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512", "avx512bf16"])
 def test_each_instruction_set_builds_without_warnings(isa, compiler):
     if not shutil.which(compiler):
         pytest.skip(f"no {compiler}")

@@ -1,4 +1,4 @@
-"""Reductions over every axis, for tiles from one lane up. Floats hold small integers, so sums are exact in any order."""
+"""Reductions over every axis, from one lane up. Floats hold small integers, so sums are exact in any order."""
 
 import ml_dtypes
 import numpy as np

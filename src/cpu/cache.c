@@ -91,7 +91,7 @@ const char *decide_streaming(Emitter *e, Ref store, const char *address)
     int size = elem_size(accessed_elem(e->f, store)), row_bits = nest->loops[nest->depth].high;
     uint32_t row = map_index(&nest->order, (uint32_t)low_mask(row_bits));
 
-    if (!e->may_stream || size << nest->lanes < 16 || size << row_bits < SHORTEST_STREAM ||
+    if (!e->may_stream || size == 8 || size << nest->lanes < 16 || size << row_bits < SHORTEST_STREAM ||
         zeros_at_start(e->f, e->plan.facts, pointer, row) < 4)
         return NULL;
     for (Ref ref = 1; ref < e->f->insts.count; ref++)
@@ -100,7 +100,9 @@ const char *decide_streaming(Emitter *e, Ref store, const char *address)
     e->has_streams = true;
     text_format(&e->state, "    const u8 is_large%u = is_too_large_to_cache(storage%d, grid, %d);\n", store,
                 checked_param(e, store), tile_size(e, store));
-    return declare(e, (Value){.elem = I1, .level = nest->depth - 1}, "is_large%u & (%s %% %d == 0)", store, address,
-                   size << row_bits >= NEAREST ? 16 : LINE)
+    /* NumPy aligns to 16 bytes only. */
+    const char *otherwise = size << row_bits >= NEAREST ? job_format(e->job, "%s %% 16 == 0 ? 16 : 0", address) : "0";
+    return declare(e, (Value){.elem = I32, .level = nest->depth - 1}, "!is_large%u ? 0 : %s %% 64 == 0 ? 64 : %s",
+                   store, address, otherwise)
         .text;
 }

@@ -3,7 +3,8 @@
 
 #include "ir/ir.h"
 
-typedef enum Isa { ISA_PORTABLE, ISA_AVX2, ISA_AVX512 } Isa;
+/* Each includes those before it. The last also has VNNI. */
+typedef enum Isa { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_AVX512_BF16 } Isa;
 
 /* An access that can fault. */
 typedef struct CpuSite {

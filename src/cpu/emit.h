@@ -44,7 +44,7 @@ typedef struct Nest {
 typedef struct Site {
     int number;           /* 1 + its index among the CpuSites */
     const char *row;      /* the address of the row in hand, if the access is contiguous along it */
-    const char *streamed; /* a flag: this row's stores bypass the cache */
+    const char *streamed; /* not zero if this row's stores bypass the cache; see STREAM_IF */
     const char *ahead;    /* how far on to prefetch */
 } Site;
 
@@ -143,7 +143,7 @@ bool prefetch_gathered_rows(Emitter *e);
 /* Before the nest: finds where each access is likely to be next time. */
 void look_ahead(Emitter *e);
 void emit_prefetch(Emitter *e, Ref access, const char *address);
-/* A flag that says whether to store the row at `address` past the cache, or NULL for never. */
+/* A variable that says how to store the row at `address` past the cache, or NULL for never. */
 const char *decide_streaming(Emitter *e, Ref store, const char *address);
 
 /* fold.c */

@@ -9,18 +9,17 @@
 /* -O1 compiles in half the time of -O2, and the emitter has already done what -O2 would add. */
 #define COMMON_FLAGS "-O1", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-Wno-psabi"
 #define AVX2_FLAGS "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"
+#define AVX512_FLAGS AVX2_FLAGS, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"
 
 static const struct Target {
     int vector_bits, panel_bits;
-    const char *support[4];
+    const char *support[5];
     const char *flags[24];
 } targets[] = {
     [ISA_PORTABLE] = {2, 3, {"portable"}, {COMMON_FLAGS}},
     [ISA_AVX2] = {3, 4, {"avx2", "x86", "portable"}, {COMMON_FLAGS, AVX2_FLAGS}},
-    [ISA_AVX512] = {4,
-                    6,
-                    {"avx512", "x86", "portable"},
-                    {COMMON_FLAGS, AVX2_FLAGS, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"}},
+    [ISA_AVX512] = {4, 6, {"avx512", "x86", "portable"}, {COMMON_FLAGS, AVX512_FLAGS}},
+    [ISA_AVX512_BF16] = {4, 6, {"avx512bf16", "avx512", "x86", "portable"}, {COMMON_FLAGS, AVX512_FLAGS}},
 };
 
 static const char *slot_name(Emitter *e, Ref region, uint32_t slot)
@@ -236,6 +235,8 @@ CpuCode generate_c(const Func *f, Isa isa)
     e.totals = NEW_ARRAY(job, Value *, f->insts.count);
     e.sites = NEW_ARRAY(job, Site, f->insts.count);
     e.may_stream = library_has(&e.library, "STREAM_IF") && !programs_communicate(f);
+    e.plan.pairs_bf16 = vector_helper(&e, "dot_pairs", F32);
+    e.plan.pairs_i16 = vector_helper(&e, "dot_pairs", I32);
 
     make_plan(&e.plan);
     emit_stages(&e, &code);

@@ -527,6 +527,10 @@ static void place_dot(Planner *p, Ref ref)
     Shape right = inst(p->f, in->args[1])->shape;
     int columns = right.bits[right.rank - 1], depth = right.bits[right.rank - 2];
     int panel = MIN(columns, p->plan->panel_bits);
+    Elem given = inst(p->f, in->args[0])->elem;
+    bool is_paired = depth > 0 && panel >= p->plan->vector_bits &&
+                     (given == BF16 ? p->plan->pairs_bf16 : given == I8 && p->plan->pairs_i16);
+    Elem factor = !is_paired ? in->elem : given == I8 ? I16 : given;
     Buffer *from[3] = {0};
 
     for (int i = 0; i < 3; i++) {
@@ -534,12 +538,14 @@ static void place_dot(Planner *p, Ref ref)
         for (int bit = panel; i == 1 && bit < columns + depth; bit++)
             layout.to[bit] = (int8_t)(bit < columns ? bit + depth : bit - columns + panel);
         if (i < 2 || inst(p->f, in->args[i])->op != OP_CONST)
-            from[i] = hold(p, in->args[i], in->elem, layout, false, ref);
+            from[i] = hold(p, in->args[i], i < 2 ? factor : in->elem, layout, false, ref);
     }
     uint32_t index = add_stage(p, (Stage){.kind = STAGE_DOT, .ref = ref, .from = {from[0], from[1], from[2]}});
     for (int i = 0; i < 3; i++)
         if (from[i])
             touch(from[i], 2 * index + (i < 2));
+    if (is_paired)
+        stage_at(p, index)->pairs = add_buffer(p, U32, depth - 1 + panel, map_identity(0), 2 * index);
     int bits = lane_bits(p->f, ref);
     p->plan->of[ref].stage = index;
     stage_at(p, index)->to = p->plan->of[ref].buffer = add_buffer(p, in->elem, bits, map_identity(bits), 2 * index + 1);

@@ -50,6 +50,7 @@ typedef struct Stage {
     LIST(Transposition) transpositions; /* made before it starts */
 
     const Buffer *from[3], *to; /* a DOT's operands, the last of them NULL if constant, or what is moved */
+    const Buffer *pairs;        /* where a DOT of 16-bit operands rearranges a panel */
 } Stage;
 
 typedef struct Placement {
@@ -64,15 +65,16 @@ typedef struct Placement {
 typedef struct Plan {
     const Func *f;
     const Affine *facts;
-    int vector_bits; /* log2 of a vector's lanes */
-    int panel_bits;  /* log2 of the columns that a dot keeps in registers */
+    int vector_bits;            /* log2 of a vector's lanes */
+    int panel_bits;             /* log2 of the columns that a dot keeps in registers */
+    bool pairs_bf16, pairs_i16; /* a dot can multiply these two at a time */
     LIST(Stage *) stages;
     LIST(Buffer *) buffers;
     Placement *of; /* indexed by Ref; a slot's buffer is that of its RESULT */
     size_t scratch_size;
 } Plan;
 
-/* `f`, `facts` and the widths are filled in. */
+/* The fields before `stages` are filled in. */
 void make_plan(Plan *plan);
 /* Gives each buffer its offset, and the plan its scratch_size. */
 void allocate_scratch(Plan *plan);

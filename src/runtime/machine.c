@@ -9,7 +9,8 @@
 
 enum { MAX_THREADS = 4096 };
 
-static const char *const isa_names[] = {[ISA_PORTABLE] = "portable", [ISA_AVX2] = "avx2", [ISA_AVX512] = "avx512"};
+static const char *const isa_names[] = {
+    [ISA_PORTABLE] = "portable", [ISA_AVX2] = "avx2", [ISA_AVX512] = "avx512", [ISA_AVX512_BF16] = "avx512bf16"};
 
 const char *setting(const char *name)
 {
@@ -98,7 +99,7 @@ static Isa best_isa(void)
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
         return ISA_AVX2;
-    return ISA_AVX512;
+    return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni") ? ISA_AVX512_BF16 : ISA_AVX512;
 #else
     return ISA_PORTABLE;
 #endif
@@ -117,7 +118,8 @@ eft_status machine_isa(Isa *isa)
             *isa = MIN(best, limit);
             return EFT_OK;
         }
-    return set_error(EFT_BAD_ARGUMENT, "EFT_CPU is '%s'; set it to portable, avx2 or avx512, or unset it", name);
+    return set_error(EFT_BAD_ARGUMENT, "EFT_CPU is '%s'; set it to portable, avx2, avx512 or avx512bf16, or unset it",
+                     name);
 }
 
 const char *isa_name(Isa isa)

@@ -154,8 +154,10 @@ INLINE vf32 vbf16_to_f32(vu16 x)
     return (vf32)(vu16_to_u32(x) << 16);
 }
 
+#define vf32_to_bf16(x) round_to_bf16(x)
+
 /* Adding just under half a unit, and the last bit that is kept, rounds to nearest even. */
-INLINE vu16 vf32_to_bf16(vf32 x)
+INLINE vu16 round_to_bf16(vf32 x)
 {
     vu32 bits = (vu32)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
     return vu32_to_u16(vselect_32(vis_nan(x), bits | 0x400000, rounded) >> 16);

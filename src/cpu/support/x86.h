@@ -65,6 +65,8 @@ INLINE vu32 vmul_high_u32(vu32 a, vu32 b)
     return (vu32)(even >> 32 | (odd & 0xffffffff00000000));
 }
 
+#define vdot_pairs_i32(a, b, c) (INSTRUCTION_2(vi32, "vpmaddwd", a, b) + (c))
+
 /* The instruction gives INT_MIN for all that is out of range. */
 INLINE vi32 vf32_to_i32(vf32 x)
 {
@@ -88,19 +90,23 @@ INLINE int is_too_large_to_cache(Storage storage, const int *grid, int tile_size
     return storage.end - storage.begin >= 24 << 20 && (f64)grid[0] * grid[1] * grid[2] * tile_size >= 12 << 20;
 }
 
-/* In pieces of 16 bytes, which is all the alignment that NumPy gives. The processor joins them into lines. */
-#define STREAM_IF(flag, address, vector) \
+#define STREAM(address, vector) \
+    __asm__ volatile("vmovntps %1, %0" : "=m"(AT(__typeof__(vector), address)) : "v"(vector))
+
+/* Streams whole vectors if `unit` is 64, pieces of them if it is 16, and otherwise stores as usual. */
+#define STREAM_IF(unit, address, vector) \
     ({ \
         VECTOR(Piece, u32, 4); \
-        union { \
-            __typeof__(vector) whole; \
-            Piece pieces[sizeof(vector) / 16]; \
-        } streamed_ = {vector}; \
-        if (flag) \
-            _Pragma("GCC unroll 8") for (u64 i_ = 0; i_ < sizeof streamed_ / 16; i_++) __asm__ volatile( \
-                "vmovntps %1, %0" : "=m"(AT(Piece, address + 16 * i_)) : "x"(streamed_.pieces[i_])); \
-        else \
-            AT(__typeof__(streamed_.whole), address) = streamed_.whole; \
+        __auto_type streamed_ = vector; \
+        if (!unit) { \
+            AT(__typeof__(streamed_), address) = streamed_; \
+        } else if (unit == 64) { \
+            STREAM(address, streamed_); \
+        } else { \
+            __auto_type copy_ = streamed_; \
+            for (u64 piece_ = 0; piece_ < sizeof copy_ / 16; piece_++) \
+                STREAM(address + 16 * piece_, ((Piece *)&copy_)[piece_]); \
+        } \
     })
 
 /* Streaming stores are not ordered with others until this. */
