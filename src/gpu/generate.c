@@ -27,7 +27,7 @@ GpuCode generate_ptx(const Func *f, const eft_options *options, int capability)
     /* The prefix keeps a kernel's name clear of PTX's own words. */
     const char *entry = job_format(f->job, "eft_%s", plain_name(f->job, f->name));
 
-    *k = (Kernel){f->job, f, analyze(f), capability, choose_thread_bits(f, options)};
+    *k = (Kernel){f->job, f, analyze(f), capability, choose_thread_bits(f, options), options->max_registers};
     k->declarations.job = f->job;
     choose_vector_bits(k);
     plan_layouts(k);

@@ -35,6 +35,7 @@ typedef struct Kernel {
     const Affine *facts;
     int capability;
     int thread_bits;
+    int max_registers; /* 0 leaves it to the assembler */
 
     /* For tiles of each size, by the index bit along which memory runs: how many bits a thread keeps together. */
     uint8_t vector_bits[MAX_BITS + 1][MAX_BITS];

@@ -374,7 +374,10 @@ const char *print_ptx(const Kernel *k, const char *entry)
     for (uint32_t i = 0; i < f->params.count; i++)
         text_format(&out, "%s\n  .param .b%d param%u /* %s */", i ? "," : "", 8 * elem_size(f->params.items[i].elem), i,
                     plain_name(k->job, f->params.items[i].name));
-    text_format(&out, ")\n.reqntid %d\n{\n", 1 << k->thread_bits);
+    text_format(&out, ")\n.reqntid %d\n", 1 << k->thread_bits);
+    if (k->max_registers)
+        text_format(&out, ".maxnreg %d\n", k->max_registers);
+    text_add(&out, "{\n");
     for (int i = 0; i < CLASS_COUNT; i++)
         if (p.counts[i])
             text_format(&out, "  .reg .%s %s<%u>;\n", classes[i].type, classes[i].prefix, p.counts[i]);
