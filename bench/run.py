@@ -49,23 +49,35 @@ def print_comparison(title: str, times: Times, sides: list[str], unit: str, cap:
     print_table(title, ["Workload", *(f"{side}, {unit}" for side in sides), *(f"{peer} / Eft" for peer in peers)], rows)
 
 
+def attempt(side: Side, workload: str, method: str, *args: object) -> float | None:
+    """None after a failure, which is reported and does not end the run."""
+    try:
+        return side.ask(method, *args)
+    except RuntimeError as error:
+        print(f"{workload} failed under {side.name}: {error}\n", file=sys.stderr)
+        if not str(error).startswith(("CompilationError", "ArithmeticError")):  # a fault ruins a GPU's context
+            side.stop()
+            side.start()
+            side.ready.result()
+        return None
+
+
 def compare(sides: list[Side], workloads: list[str], size: str, method: str) -> tuple[Times, Times]:
     """The best of each side's turns at `method`, and its time to compile."""
     times: Times = {workload: {} for workload in workloads}
     compiles: Times = {workload: {} for workload in workloads}
     for workload in workloads:
+        turns: dict[Side, list[float]] = {}
         for side in sides:
-            try:
-                compiles[workload][side.name] = max(side.ask("prepare", workload, size), 1e-6)
-            except RuntimeError as error:
-                print(f"{workload} failed under {side.name}: {error}\n", file=sys.stderr)
-                if "CompilationError" not in str(error):  # a fault ruins a GPU's context
-                    side.stop()
-                    side.start()
-                    side.ready.result()
-        working = [side for side in sides if side.name in compiles[workload]]
-        turns = [[side.ask(method) for side in working] for _ in range(ROUNDS)]
-        times[workload] = {side.name: min(seconds) for side, seconds in zip(working, zip(*turns))}
+            if (seconds := attempt(side, workload, "prepare", workload, size)) is not None:
+                compiles[workload][side.name] = max(seconds, 1e-6)
+                turns[side] = []
+        for side in [*turns] * ROUNDS:
+            if side in turns and (seconds := attempt(side, workload, method)) is not None:
+                turns[side].append(seconds)
+            else:
+                turns.pop(side, None)
+        times[workload] = {side.name: min(seconds) for side, seconds in turns.items()}
     return times, compiles
 
 
@@ -97,13 +109,14 @@ def main() -> int:
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as cache:
-        # Without the allocator's settings, PyTorch pays page faults for each result.
-        os.environ.update(EFT_CACHE_DIR=cache, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_="8000000000")
+        os.environ["EFT_CACHE_DIR"] = cache
         os.environ.pop("EFT_DEVICE", None)
         import overheads
 
         torch = overheads.torch
         device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+        if device == "cpu":  # or PyTorch pays page faults for each result
+            os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_="8000000000")
         print("```", flush=True)
         subprocess.run([Path(overheads.PACKAGE, "bin", "eft"), "info"], check=True)
         print(f"{'PyTorch':12}{torch.__version__}")

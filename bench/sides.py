@@ -68,6 +68,7 @@ class Worker:
     def prepare(self, workload: str, size: str) -> float:
         """Checks the result, and returns how much longer the first run took than the second."""
         self.run = None
+        self.torch.cuda.empty_cache()
         self.torch.manual_seed(0)
         case = self.cases[workload](self.device, size)
         self.run = (lambda: case.reference(*case.inputs)) if self.name == "PyTorch" else case.run

@@ -273,6 +273,16 @@ def test_gpu_arrays_are_never_read_on_the_host():
         put[(1,)](SimpleNamespace(__cuda_array_interface__={"shape": (4,)}), 0, 0.0)
 
 
+def test_cupy_arrays_name_their_gpu(monkeypatch):
+    class ndarray:
+        dtype = np.dtype("f")
+        data = SimpleNamespace(ptr=4096, device_id=3, mem=SimpleNamespace(ptr=4096, size=512))
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=ndarray))
+    with pytest.raises(ValueError, match="'x' is on cuda:3, but 'out' is on the host"):
+        fetch[(1,)](ndarray(), ramp(), 0)
+
+
 def test_arrays_on_different_devices():
     with pytest.raises(ValueError, match="fetch: argument 'x' is on cuda:0, but 'out' is on the host; move them"):
         fetch[(1,)](on_gpu(0), ramp(), 0)

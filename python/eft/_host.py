@@ -49,6 +49,7 @@ def _submodule(parent: ModuleType, name: str) -> ModuleType:
     if not hasattr(parent, name):
         module = sys.modules[f"{parent.__name__}.{name}"] = ModuleType(f"{parent.__name__}.{name}")
         module.__path__ = []
+        module.__spec__ = type(__spec__)(module.__name__, None, is_package=True)  # without importing importlib
         setattr(parent, name, module)
     found: ModuleType = getattr(parent, name)
     return found

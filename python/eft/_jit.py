@@ -6,7 +6,7 @@ from types import FunctionType
 
 from ._eft import Kernel
 from ._source import source_of
-from .language.core import constexpr, dtype
+from .language.core import constexpr
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,8 +87,8 @@ class JITFunction(Kernel):
         """Compiles what `kernel[grid](...)` would run. A dtype may stand in for an array."""
 
         def stand_in(name: str, value: object) -> object:
-            is_dtype = isinstance(value, dtype) or type(value).__module__ in ("torch", "numpy.dtypes")
-            if is_dtype and name in self.arg_names and name not in self._constexprs and not hasattr(value, "data_ptr"):
+            is_dtype = any(base.__name__ == "dtype" for base in type(value).__mro__)  # ours, NumPy's or PyTorch's
+            if is_dtype and name in self.arg_names and name not in self._constexprs:
                 return _Placeholder(value, self.arg_names.index(name))
             return value
 

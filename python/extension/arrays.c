@@ -75,13 +75,13 @@ static bool refuse_dtype(PyObject *dtype)
 
 bool refuse_dtype_of(PyObject *array)
 {
-    OWNED dtype = PyObject_GetAttrString(array, "dtype");
+    OWNED dtype = ATTRIBUTE(array, "dtype");
     return dtype && refuse_dtype(dtype);
 }
 
 static bool read_element_type(PyObject *object, eft_array *array)
 {
-    OWNED dtype = PyObject_GetAttrString(object, "dtype");
+    OWNED dtype = ATTRIBUTE(object, "dtype");
     if (dtype && class_of(dtype) == CLASS_DTYPE)
         return read_dtype(dtype, &array->element);
     return dtype && scalar_of_dtype(dtype, &array->element.scalar) && (array->element.scalar || refuse_dtype(dtype));
@@ -108,7 +108,7 @@ static bool lies_in(const void *address, const void *start, size_t size)
 void widen_to_buffer(eft_array *array, PyObject *owner)
 {
     Py_buffer whole;
-    OWNED exporter = PyMemoryView_Check(owner) ? PyObject_GetAttrString(owner, "obj") : Py_NewRef(owner);
+    OWNED exporter = PyMemoryView_Check(owner) ? ATTRIBUTE(owner, "obj") : Py_NewRef(owner);
     if (exporter && PyObject_CheckBuffer(exporter) && PyObject_GetBuffer(exporter, &whole, PyBUF_SIMPLE) == 0) {
         if (lies_in(array->storage, whole.buf, whole.len)) {
             array->storage = whole.buf;
@@ -150,7 +150,7 @@ static bool read_buffer(Converter *converter, PyObject *object, eft_array *array
     widen_to_buffer(array, view);
     if (array->element.scalar)
         return true;
-    OWNED format = PyObject_GetAttrString(view, "format");
+    OWNED format = ATTRIBUTE(view, "format");
     return format && refuse_dtype(format);
 }
 
@@ -207,19 +207,18 @@ static bool cupy_current_stream(int gpu, eft_stream **stream)
     if (!getter && !(getter = package_attribute("cupy.cuda", "get_current_stream")))
         return false;
     OWNED current = PyObject_CallFunction(getter, "i", gpu);
-    return current && take_address(PyObject_GetAttrString(current, "ptr"), (void **)stream);
+    return current && take_address(ATTRIBUTE(current, "ptr"), (void **)stream);
 }
 
 static bool read_cupy(PyObject *object, eft_array *array, Residence *residence)
 {
-    OWNED pointer = PyObject_GetAttrString(object, "data");
-    OWNED memory = pointer ? PyObject_GetAttrString(pointer, "mem") : NULL;
+    OWNED pointer = ATTRIBUTE(object, "data");
+    OWNED memory = pointer ? ATTRIBUTE(pointer, "mem") : NULL;
     size_t gpu;
-    if (!memory || !read_element_type(object, array) ||
-        !take_address(PyObject_GetAttrString(pointer, "ptr"), &array->data) ||
-        !take_address(PyObject_GetAttrString(memory, "ptr"), &array->storage) ||
-        !take_size(PyObject_GetAttrString(memory, "size"), &array->storage_size) ||
-        !take_size(PyObject_GetAttrString(pointer, "device_id"), &gpu))
+    if (!memory || !read_element_type(object, array) || !take_address(ATTRIBUTE(pointer, "ptr"), &array->data) ||
+        !take_address(ATTRIBUTE(memory, "ptr"), &array->storage) ||
+        !take_size(ATTRIBUTE(memory, "size"), &array->storage_size) ||
+        !take_size(ATTRIBUTE(pointer, "device_id"), &gpu))
         return false;
     if (!array->storage_size) /* memory that CuPy does not own may come with no size */
         array->storage = NULL;

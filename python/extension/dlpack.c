@@ -40,7 +40,7 @@ static bool read_device(PyObject *object, Residence *residence)
 
 static PyObject *export_capsule(PyObject *object, bool is_on_gpu)
 {
-    OWNED method = PyObject_GetAttrString(object, "__dlpack__");
+    OWNED method = ATTRIBUTE(object, "__dlpack__");
     OWNED nothing = method ? PyTuple_New(0) : NULL;
     OWNED stream = is_on_gpu ? PyLong_FromLong(LEGACY_STREAM) : Py_NewRef(Py_None);
     OWNED keywords = nothing && stream ? Py_BuildValue("{sO s(ii)}", "stream", stream, "max_version", 1, 1) : NULL;

@@ -21,6 +21,13 @@ static inline void release_owned(PyObject **object)
     Py_XDECREF(*object);
 }
 
+/* PyObject_GetAttrString, but the name is made once, which also lets the type's cache find it. */
+#define ATTRIBUTE(object, text) \
+    ({ \
+        static PyObject *name_; \
+        name_ || (name_ = PyUnicode_InternFromString(text)) ? PyObject_GetAttr(object, name_) : NULL; \
+    })
+
 /* module.c */
 
 /* An attribute of one of the package's Python modules. */

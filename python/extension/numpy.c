@@ -13,20 +13,23 @@ typedef struct NumpyArray {
 
 enum { NUMPY_WRITEABLE = 0x400 };
 
+/* as_strided puts an object of its own between a view and its array, and that object keeps the array. */
+static PyObject *array_behind(PyObject *base)
+{
+    OWNED name = PyType_GetName(Py_TYPE(base));
+    OWNED array = name && PyUnicode_CompareWithASCIIString(name, "DummyArray") == 0 ? ATTRIBUTE(base, "base") : NULL;
+    PyErr_Clear();
+    return array && class_of(array) == CLASS_NUMPY ? array : NULL;
+}
+
 /* The array that owns a view's memory, or that first borrowed it from something else. */
 static const NumpyArray *ultimate_base(const NumpyArray *view)
 {
     while (view->base) {
-        if (Py_TYPE(view->base) == Py_TYPE((PyObject *)view) || class_of(view->base) == CLASS_NUMPY) {
-            view = (const NumpyArray *)view->base;
-            continue;
-        }
-        /* as_strided puts a plain object between a view and its array. */
-        OWNED behind = PyObject_CheckBuffer(view->base) ? NULL : PyObject_GetAttrString(view->base, "base");
-        PyErr_Clear();
-        if (!behind || Py_REFCNT(behind) == 1 || class_of(behind) != CLASS_NUMPY || behind == (PyObject *)view)
+        const PyObject *base = class_of(view->base) == CLASS_NUMPY ? view->base : array_behind(view->base);
+        if (!base)
             break;
-        view = (const NumpyArray *)behind;
+        view = (const NumpyArray *)base;
     }
     return view;
 }
@@ -37,7 +40,7 @@ static bool read_element_size(const NumpyArray *array, size_t *size)
     if (!scalar_of_dtype(array->dtype, &scalar))
         return false;
     *size = elements[scalar].size;
-    return scalar || take_size(PyObject_GetAttrString(array->dtype, "itemsize"), size);
+    return scalar || take_size(ATTRIBUTE(array->dtype, "itemsize"), size);
 }
 
 bool read_numpy(PyObject *object, eft_array *array)

@@ -59,7 +59,7 @@ static bool load_functions(void)
 static size_t find_handle_offset(PyObject *tensor)
 {
     size_t implementation;
-    if (take_size(PyObject_GetAttrString(tensor, "_cdata"), &implementation))
+    if (take_size(ATTRIBUTE(tensor, "_cdata"), &implementation))
         for (size_t offset = sizeof(PyObject); offset <= sizeof(PyObject) + sizeof(size_t); offset += sizeof(size_t))
             if (*(size_t *)((char *)tensor + offset) == implementation)
                 return offset;
@@ -80,11 +80,9 @@ static void load(PyObject *tensor)
 /* A subclass with a data_ptr of its own has to be asked. */
 static bool has_plain_data_ptr(PyTypeObject *type)
 {
-    static PyObject *name;
     if (type == torch.tensor_type || type == torch.parameter_type)
         return true;
-    OWNED method =
-        name || (name = PyUnicode_InternFromString("data_ptr")) ? PyObject_GetAttr((PyObject *)type, name) : NULL;
+    OWNED method = ATTRIBUTE((PyObject *)type, "data_ptr");
     PyErr_Clear();
     return method == torch.data_ptr;
 }
@@ -134,7 +132,7 @@ bool read_torch(PyObject *tensor, eft_array *array, Residence *residence)
 static const DLPackExchangeAPI *find_exchange(void)
 {
     OWNED type = loaded_attribute("torch", "Tensor");
-    OWNED capsule = type ? PyObject_GetAttrString(type, "__dlpack_c_exchange_api__") : NULL;
+    OWNED capsule = type ? ATTRIBUTE(type, "__dlpack_c_exchange_api__") : NULL;
     const DLPackExchangeAPI *exchange = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     PyErr_Clear();
     return exchange && exchange->major == 1 ? exchange : NULL;

@@ -118,7 +118,7 @@ static bool string_value(PyObject *object, eft_kind kind, eft_value *value)
 
 static bool name_fields(Converter *converter, PyObject *tuple, eft_value *value)
 {
-    PyObject *fields = keep(converter, PyObject_GetAttrString(tuple, "_fields"));
+    PyObject *fields = keep(converter, ATTRIBUTE(tuple, "_fields"));
     const char **names = fields ? converter_allocate(converter, value->tuple.count * sizeof *names) : NULL;
     for (size_t i = 0; names && i < value->tuple.count; i++) {
         PyObject *field = PyTuple_GetItem(fields, (Py_ssize_t)i);
@@ -166,12 +166,8 @@ static bool list_value(Converter *converter, PyObject *list, eft_value *value)
 
 static bool constexpr_value(Converter *converter, PyObject *wrapper, eft_value *value)
 {
-    static PyObject *name;
     static const Parameter constant = {.is_constexpr = true};
-    if (!name && !(name = PyUnicode_InternFromString("value")))
-        return false;
-
-    OWNED object = PyObject_GetAttr(wrapper, name); /* which the wrapper keeps, as it is immutable */
+    OWNED object = ATTRIBUTE(wrapper, "value"); /* which the wrapper keeps, as it is immutable */
     const Parameter *parameter = converter->parameter;
     converter->parameter = parameter ? &constant : NULL;
     bool is_converted = object && to_value(converter, object, value);
@@ -182,9 +178,8 @@ static bool constexpr_value(Converter *converter, PyObject *wrapper, eft_value *
 
 bool read_dtype(PyObject *dtype, eft_type *type)
 {
-    static PyObject *name;
     size_t code;
-    if ((!name && !(name = PyUnicode_InternFromString("_code"))) || !take_size(PyObject_GetAttr(dtype, name), &code))
+    if (!take_size(ATTRIBUTE(dtype, "_code"), &code))
         return false;
     *type = (eft_type){.scalar = code % 256, .indirection = code / 256};
     return true;

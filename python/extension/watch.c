@@ -42,8 +42,8 @@ static bool is_same(PyObject *a, PyObject *b)
                 return false;
         return true;
     case CLASS_CONSTEXPR: {
-        OWNED first = PyObject_GetAttrString(a, "value");
-        OWNED second = first ? PyObject_GetAttrString(b, "value") : NULL;
+        OWNED first = ATTRIBUTE(a, "value");
+        OWNED second = first ? ATTRIBUTE(b, "value") : NULL;
         return second && is_same(first, second);
     }
     case CLASS_INTEGER:
