@@ -122,7 +122,9 @@ static double real_operation(Compiler *c, TokenKind op, double a, double b)
     bool wraps = rest != 0 && (rest < 0) != (b < 0);
     if (op == T_PERCENT)
         return wraps ? rest + b : copysign(rest, b);
-    return copysign(nearbyint((a - rest) / b) - wraps, a / b);
+    /* The quotient is whole but for its rounding. */
+    double quotient = (a - rest) / b - wraps;
+    return copysign(floor(quotient) + (quotient - floor(quotient) > 0.5), a / b);
 }
 
 /* Gives UNBOUND if the operator does not apply. */

@@ -210,5 +210,6 @@ Value attribute_value(Compiler *c, Value owner, const char *name)
                          : same_text(name, "element_ty") ? "; only the type of a pointer or of a tile has one"
                          : same_text(name, "astype")     ? "; did you mean 'to'?"
                                                          : "";
-    REJECT(c, "%s has no attribute '%s'%s", describe_value(c, owner), name, guess_text(c, &guess, advice));
+    REJECT(c, "%s has no attribute '%s'%s", describe_value(c, owner), name,
+           *advice ? advice : guess_text(c, &guess, ""));
 }
