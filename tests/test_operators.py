@@ -11,8 +11,8 @@ import eft
 import eft.language as tl
 
 TYPES = {
-    **{"b": tl.int1, "i8": tl.int8, "i32": tl.int32, "i64": tl.int64, "u8": tl.uint8, "u32": tl.uint32},
-    **{"u64": tl.uint64, "f16": tl.float16, "bf16": tl.bfloat16, "f32": tl.float32, "f64": tl.float64},
+    "b": tl.int1, "i8": tl.int8, "i32": tl.int32, "i64": tl.int64, "u8": tl.uint8, "u32": tl.uint32,
+    "u64": tl.uint64, "f16": tl.float16, "bf16": tl.bfloat16, "f32": tl.float32, "f64": tl.float64,
 }
 
 PROMOTION = """

@@ -62,7 +62,7 @@ void *job_grow(Job *job, const void *items, uint32_t *capacity, size_t size) __a
     do { \
         __typeof__(*(list).items) item_ = (__VA_ARGS__); \
         if ((list).count == (list).capacity) \
-            (list).items = job_grow(job, (list).items, &(list).capacity, sizeof item_); \
+            (list).items = job_grow(job, (list).items, &(list).capacity, sizeof(__typeof__(item_))); \
         (list).items[(list).count++] = item_; \
     } while (0)
 

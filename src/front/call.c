@@ -184,6 +184,7 @@ static Value call_routine(Compiler *c, Value callee, const Routine *routine, con
     if (frame.depth > MAX_CALL_DEPTH)
         REJECT(c, "calls are nested more than %d deep; every call is inlined, so a recursion must end on a constant",
                MAX_CALL_DEPTH);
+    EXPECT(c->job, routine->parameters);
     c->frame = &frame;
     Binding binding = bind(c, callee, operands, count);
     if (native) {

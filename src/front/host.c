@@ -20,15 +20,6 @@ static Value tuple_from_host(Compiler *c, const eft_value *tuple)
     return (Value){V_TUPLE, .count = count, .items = items, .names = tuple->tuple.names};
 }
 
-static _Noreturn void reject_unknown_builtin(Compiler *c, const char *path)
-{
-    const char *name = strncmp(path, "builtins.", strlen("builtins.")) == 0 ? strchr(path, '.') + 1 : NULL;
-
-    if (name && library_value(c, "language", name).kind == V_BUILTIN)
-        REJECT(c, "Python's %s cannot be used in a kernel; did you mean 'tl.%s'?", name, name);
-    REJECT(c, "%s%s cannot be used in a kernel", name ? "Python's " : "", name ?: path);
-}
-
 Value from_host(Compiler *c, const eft_value *value)
 {
     switch (value->kind) {
@@ -48,7 +39,7 @@ Value from_host(Compiler *c, const eft_value *value)
     case EFT_BUILTIN: {
         Value builtin = library_path_value(c, value->string);
         if (builtin.kind == V_UNBOUND)
-            reject_unknown_builtin(c, value->string);
+            REJECT(c, "%s cannot be used in a kernel", value->string);
         return builtin;
     }
     default: REJECT(c, "an array cannot be a constant of a kernel; pass it as an ordinary argument");

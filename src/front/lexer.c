@@ -48,9 +48,9 @@ static _Noreturn void fail_here(Lexer *l, const char *message)
 
 static _Noreturn void fail_unclosed(Lexer *l, uint32_t token, const char *what)
 {
-    const Token *opener = &l->tokens.items[token];
-
-    syntax_error(l->job, l->source, opener->offset, opener->line, "this %s is never closed", what);
+    EXPECT(l->job, l->tokens.items);
+    syntax_error(l->job, l->source, l->tokens.items[token].offset, l->tokens.items[token].line,
+                 "this %s is never closed", what);
 }
 
 /* Adds a token that starts here, and returns its index. */

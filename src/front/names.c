@@ -80,8 +80,11 @@ void set_variable(Compiler *c, const char *name, Value value)
 
 static _Noreturn void reject_name(Compiler *c, const char *name)
 {
+    static const char pythons[] = " all any dict divmod filter iter map next open pow round set slice sorted type ";
     Guess guess = {name};
 
+    if (strstr(pythons, job_format(c->job, " %s ", name)))
+        REJECT(c, "Python's %s cannot be used in a kernel; call it outside, or in a constexpr_function", name);
     if (*name != '_' && library_value(c, "language", name).kind != V_UNBOUND)
         REJECT(c, "the name '%s' is not defined; did you mean 'tl.%s'?", name, name);
     for (uint32_t i = 0; i < c->frame->variables.count; i++)
