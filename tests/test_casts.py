@@ -66,7 +66,7 @@ def test_eight_bit_floats_saturate(launch):
         for k, dtype in enumerate((tl.float8e4nv, tl.float8e5)):
             narrow = tl.load(x + i).to(dtype)
             tl.store(out + 16 * k + i, narrow)
-            tl.store(out + 16 * k + 8 + i, tl.where(narrow < narrow.abs(), narrow.abs(), narrow))
+            tl.store(out + 16 * k + 8 + i, tl.where(narrow < narrow.abs(), -narrow, narrow))
 
     x = np.array([0.3, -17, 19, 1e-3, 500, -1e6, np.inf, np.nan], np.float32)
     out = np.zeros((2, 2, 8), np.float32)

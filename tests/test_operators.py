@@ -11,8 +11,17 @@ import eft
 import eft.language as tl
 
 TYPES = {
-    "b": tl.int1, "i8": tl.int8, "i32": tl.int32, "i64": tl.int64, "u8": tl.uint8, "u32": tl.uint32,
-    "u64": tl.uint64, "f16": tl.float16, "bf16": tl.bfloat16, "f32": tl.float32, "f64": tl.float64,
+    "b": tl.int1,
+    "i8": tl.int8,
+    "i32": tl.int32,
+    "i64": tl.int64,
+    "u8": tl.uint8,
+    "u32": tl.uint32,
+    "u64": tl.uint64,
+    "f16": tl.float16,
+    "bf16": tl.bfloat16,
+    "f32": tl.float32,
+    "f64": tl.float64,
 }
 
 PROMOTION = """
@@ -60,6 +69,7 @@ def test_types_of_constants():
             *((tl.where(flag, half, 0.0), tl.float16), (tl.where(flag, 1, 0.5), tl.float32)),
             *((tl.maximum(half, 0.0), tl.float32), (tl.maximum(byte, 0), tl.int32), (min(half, half), tl.float16)),
             *((tl.minimum(half.to(tl.bfloat16), half.to(tl.bfloat16)), tl.float32), (tl.exp(half), tl.float16)),
+            *((tl.fma(half, half, half), tl.float16), (tl.fma(half, half, 1.0), tl.float32), (tl.add(1, 2), tl.int32)),
             (tl.zeros((), tl.float8e5) + tl.zeros((), tl.float8e4nv), tl.float16),
         ):
             tl.static_assert(value.dtype == wanted, f"{value.dtype} where {wanted} was wanted")

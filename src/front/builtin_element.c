@@ -43,7 +43,11 @@ static Value call_where(Compiler *c, const Call *call)
 
 static Value call_operator(Compiler *c, const Call *call)
 {
-    return binary_value(c, call->variant, call->args[0], call->args[1]);
+    Value x = call->args[0], y = call->args[1];
+
+    if (is_number(x) && is_number(y))
+        return binary_value(c, call->variant, to_tensor(c, x), to_tensor(c, y));
+    return binary_value(c, call->variant, x, y);
 }
 
 static Value call_logical(Compiler *c, const Call *call)
@@ -100,7 +104,7 @@ static Value call_primitive(Compiler *c, const Call *call)
 
     for (int i = 0; i < count; i++)
         number_argument(c, call, i);
-    Elem elem = promoted(c, call->args, count, WEAK);
+    Elem elem = promoted(c, call->args, count, op == OP_FMA ? STRONG : WEAK);
     if (op >= OP_FAST_DIV ? elem != F32 : op >= OP_FMA && !is_float(elem))
         reject_argument(c, call, 0, op >= OP_FAST_DIV ? "fp32" : "floats");
     return elementwise(c, op, elem, call->args, count);
@@ -108,12 +112,7 @@ static Value call_primitive(Compiler *c, const Call *call)
 
 static Value call_abs(Compiler *c, const Call *call)
 {
-    Value x = to_tensor(c, number_argument(c, call, 0));
-    Elem elem = x.type.scalar;
-
-    if (elem != F8E4 && elem != F8E5)
-        return elementwise(c, OP_ABS, elem, &x, 1);
-    return bitcast(c, binary_value(c, T_AMPERSAND, bitcast(c, x, number_type(U8)), integer_value(0x7f)), x.type);
+    return change_sign(c, OP_ABS, to_tensor(c, number_argument(c, call, 0)));
 }
 
 static Value call_umulhi(Compiler *c, const Call *call)

@@ -46,7 +46,7 @@ typedef struct Compiler {
     Frame *frame;
     Loc loc;             /* of the operation at hand */
     bool is_unreachable; /* the arm that is being built has ended with a jump */
-    Ref guard;           /* a scalar that loads are masked with, or 0; see logical_value */
+    Ref guard;           /* a scalar that loads are masked with, or 0; see right_operand */
     int nesting;
     LIST(const Routine *) routines;
 } Compiler;
@@ -108,11 +108,15 @@ bool is_identical(Value a, Value b);
 double real_of(Value number);
 Integer integer_of_real(Compiler *c, double real);
 Value tuple_subscript(Compiler *c, Value tuple, Value index);
+
+/* describe.c */
+
 /* Python's str() and repr(). */
 const char *value_text(Compiler *c, Value value);
 const char *value_repr(Compiler *c, Value value);
 /* For messages: "a [4, 8] tile of fp32", "the integer 3". */
 const char *describe_value(Compiler *c, Value value);
+/* What an f-string makes of a field with this format. */
 const char *formatted(Compiler *c, Value value, const char *format);
 
 /* dtype.c */
@@ -157,6 +161,8 @@ Value elementwise(Compiler *c, Op op, Elem elem, const Value *operands, int coun
 
 /* operator.c */
 
+/* NEG or ABS of a tensor of numbers, which unlike arithmetic work on 8-bit floats too. */
+Value change_sign(Compiler *c, Op op, Value x);
 Value unary_value(Compiler *c, TokenKind op, Value x);
 /* Any operator or comparison. */
 Value binary_value(Compiler *c, TokenKind op, Value a, Value b);

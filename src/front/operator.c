@@ -17,6 +17,18 @@ static _Noreturn void reject_operands(Compiler *c, TokenKind op, Value a, Value 
            advice);
 }
 
+Value change_sign(Compiler *c, Op op, Value x)
+{
+    Elem elem = x.type.scalar;
+
+    if (elem != F8E4 && elem != F8E5)
+        return elementwise(c, op, elem, &x, 1);
+    Ref bits = ir_bitcast(c->f, x.ref, U8);
+    bits =
+        ir_binary(c->f, op == OP_NEG ? OP_XOR : OP_AND, bits, ir_integer_like(c->f, bits, op == OP_NEG ? 0x80 : 0x7f));
+    return number_tensor(c, ir_bitcast(c->f, bits, elem));
+}
+
 Value unary_value(Compiler *c, TokenKind op, Value x)
 {
     if (x.kind != V_TENSOR)
@@ -28,7 +40,7 @@ Value unary_value(Compiler *c, TokenKind op, Value x)
     if (op == T_PLUS)
         return x;
     if (op == T_MINUS)
-        return elementwise(c, OP_NEG, elem, &x, 1);
+        return change_sign(c, OP_NEG, x);
     if (!is_integer(elem))
         REJECT(c, "'~' needs integers, but found %s; .to(type, bitcast=True) gives a float's bits",
                describe_value(c, x));
