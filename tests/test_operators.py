@@ -259,3 +259,39 @@ def test_functions_made_of_operators(launch):
     np.testing.assert_allclose(out[:4], [1 / (1 + np.exp(-a)), softmax, a * a + 1, a / 3], rtol=2e-6)
     assert np.array_equal(out[4], a / np.float32(3))
     assert out[5].tolist() == [0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 12, 13, 14, 15]
+
+
+def test_options_of_dot(launch):
+    @eft.jit
+    def kernel(x, y, out):
+        at = tl.arange(0, 1024).reshape(32, 32)
+        a, b = tl.load(x + at), tl.load(y + at)
+        in_halves = tl.dot(a.to(tl.float16), b.to(tl.float16), tl.full((32, 32), 1, tl.float16))
+        tl.static_assert(in_halves.dtype == tl.float16)
+        products = (tl.dot(a, b, input_precision="tf32x3"), tl.dot(a, b, allow_tf32=False), in_halves)
+        products += (tl.dot(a.to(tl.float8e4nv), b.to(tl.float8e5)),)
+        store_rows(out, [product.ravel() for product in products])
+
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 32, 32)).astype(np.float32)
+    out = np.zeros((4, 32, 32), np.float32)
+    launch(kernel, (1,), a, b, out)
+
+    def product(left, right):
+        return a.astype(left).astype(np.float64) @ b.astype(right).astype(np.float64)
+
+    np.testing.assert_allclose(out[:2], [product(np.float32, np.float32)] * 2, rtol=5e-6)
+    np.testing.assert_allclose(out[2], product(np.float16, np.float16) + 1, rtol=2**-11 + 1e-5)
+    np.testing.assert_allclose(out[3], product(ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2), rtol=1e-6)
+
+
+def test_indices_of_extremes_skip_nan_and_take_the_first(launch):
+    @eft.jit
+    def kernel(x, out):
+        a = tl.load(x + tl.arange(0, 16)).reshape(4, 4)
+        overall = tl.max(a, return_indices=True)[1]
+        store_rows(out, (tl.argmax(a, 1), tl.argmin(a, -1, tie_break_left=False), overall.broadcast_to(4)))
+
+    x = np.array([[np.nan, 1, 3, 3], [2, np.nan, 2, 2], [np.nan] * 4, [0, 5, -1, np.nan]], np.float32)
+    out = np.zeros((3, 4), np.int32)
+    launch(kernel, (1,), x, out)
+    assert out.tolist() == [[2, 0, 0, 1], [1, 0, 0, 2], [13] * 4]
