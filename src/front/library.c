@@ -28,15 +28,8 @@ static const struct {
     /* Libraries test for these with hasattr and can do without them, so they stay out of the language module. */
     {"probed", "gather make_tensor_descriptor"},
     {"language", "make_block_ptr advance load_tensor_descriptor store_tensor_descriptor "
-                 "histogram sort topk bitonic_merge rand rand4x randint randint4x randn randn4x philox philox_impl "
-                 "pair_uniform_to_normal uint_to_uniform_float device_print inline_asm_elementwise map_elementwise "
+                 "histogram sort topk bitonic_merge device_print inline_asm_elementwise map_elementwise "
                  "dot_scaled float8e4b15 float8e4b8 float8e5b16"},
-    {"language language.math", "sin cos erf"},
-    {"language.extra.libdevice language.extra.cuda.libdevice",
-     "acos acosh asin asinh atan atan2 atanh cbrt ceil clz copysign cos cosh div_rn erf erfc erfcx erfinv exp exp10 "
-     "exp2 expm1 fast_dividef fast_expf fast_log2f fast_logf fast_tanhf ffs finitef floor fma fmod hypot isfinited "
-     "isinf isnan j0 j1 lgamma llrint log log10 log1p log2 nearbyint nextafter popc pow rint round rsqrt signbit "
-     "sin sinh sqrt tan tanh tgamma trunc y0 y1"},
     {"builtins", "print"},
 };
 
@@ -98,7 +91,7 @@ static const char *path_of(Job *job, const char *module, size_t length, const ch
 }
 
 /* A file's first line is "# modules: " and their paths. A definition is a `def` or an assignment in the first column,
- * and runs up to the next. */
+ * and runs up to the next. Private ones are all in "language", so that any file reaches them as tl._name. */
 static void index_prelude(Job *job, const char *path)
 {
     static const char heading[] = "# modules: ",
@@ -114,7 +107,8 @@ static void index_prelude(Job *job, const char *path)
         size_t length = *at == ' ' ? 0 : strspn(name, letters);
         if (length && (is_function || strncmp(name + length, " = ", 3) == 0))
             PUSH(job, library.builtins,
-                 (Builtin){job_string(job, name, length), modules, NULL, {path, at, line, true}});
+                 (Builtin){
+                     job_string(job, name, length), *name == '_' ? "language" : modules, NULL, {path, at, line, true}});
     }
     for (Builtin *builtin = library.builtins.items + first, *end = library.builtins.items + library.builtins.count;
          builtin < end; builtin++)
