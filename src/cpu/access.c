@@ -1,6 +1,7 @@
 /* Loads, stores and atomics, and the checks that keep them inside their arguments.
  *
- * A contiguous strip is one address and one vector move. Anything else goes lane by lane. Nothing is touched before its
+ * A contiguous strip is one address and one vector move. Anything else goes lane by lane, if shortcut.c has
+ * nothing better. Nothing is touched before its
  * check, and no masked-off byte is touched at all. */
 #include "cpu/emit.h"
 
@@ -15,15 +16,20 @@ int checked_param(const Emitter *e, Ref access)
     return param != NO_PARAM && e->f->params.items[param].has_extent ? param : NO_PARAM;
 }
 
-static int site_of(Emitter *e, Ref access)
+int site_number(Emitter *e, Ref ref)
 {
-    const Inst *in = inst(e->f, access);
+    const Inst *in = inst(e->f, ref);
+    CpuSite site = {in->loc, NO_PARAM, in->op};
 
-    if (!e->sites[access].number) {
-        PUSH(e->job, e->fault_sites, (CpuSite){in->loc, e->plan.facts[pointer_of(e->f, access)].param, in->op});
-        e->sites[access].number = (int)e->fault_sites.count;
+    if (in->op == OP_ASSERT)
+        site.text = in->text;
+    else
+        site.param = e->plan.facts[pointer_of(e->f, ref)].param;
+    if (!e->sites[ref].number) {
+        PUSH(e->job, e->fault_sites, site);
+        e->sites[ref].number = (int)e->fault_sites.count;
     }
-    return e->sites[access].number - 1;
+    return e->sites[ref].number - 1;
 }
 
 bool is_contiguous(const Emitter *e, Ref access, int bits)
@@ -62,7 +68,7 @@ static Value active_lanes(Emitter *e, Ref access)
 static void announce(Emitter *e, Ref access)
 {
     e->has_unchecked = true;
-    emit(e, e->nest.depth, "ANNOUNCE(%d);", site_of(e, access));
+    emit(e, e->nest.depth, "ANNOUNCE(%d);", site_number(e, access));
 }
 
 const char *strip_address(Emitter *e, Ref access)
@@ -90,7 +96,8 @@ static void emit_contiguous(Emitter *e, Ref ref)
     if (param == NO_PARAM)
         announce(e, ref);
     else if (!(nest->is_whole && site->row))
-        emit(e, nest->depth, "CHECK_STRIP(%d, storage%d, %s, %d, %s);", site_of(e, ref), param, address, size, bits);
+        emit(e, nest->depth, "CHECK_STRIP(%d, storage%d, %s, %d, %s);", site_number(e, ref), param, address, size,
+             bits);
     e->nest.cost += 2;
     if (inst(e->f, ref)->op == OP_LOAD)
         *value_of(e, ref) =
@@ -113,20 +120,40 @@ static bool depends_on_lanes(const Emitter *e, Ref ref, const IndexMap *map)
     return !same_map(&essential, &start);
 }
 
-/* The address of `lane`. Offsets are added one lane at a time, which spares a vector of 64-bit pointers. */
-static const char *lane_address(Emitter *e, Ref ref, const IndexMap *map)
+static void add_term(Emitter *e, Address *address, Value term, int64_t scale)
+{
+    const char *text = job_format(e->job, " + (u64)%s * %" PRId64, lane_of(e, term, "lane").text, scale);
+
+    address->of_lane = job_format(e->job, "%s%s", address->of_lane, text);
+    if (term.is_vector) {
+        address->offsets = term;
+        address->scale = scale;
+        address->vectors++;
+    } else {
+        address->base.text = job_format(e->job, "%s%s", address->base.text, text);
+        address->base.level = MAX(address->base.level, term.level);
+    }
+}
+
+/* Offsets are added one lane at a time, which spares a vector of 64-bit pointers. */
+static Address take_apart(Emitter *e, Ref ref, const IndexMap *map)
 {
     const Inst *in = inst(e->f, ref);
+    Address address = {"0", constant(e, PTR, 0)};
 
-    if (!e->plan.of[ref].is_inline || !depends_on_lanes(e, ref, map) || (in->op != OP_VIEW && in->op != OP_OFFSET))
-        return lane_of(e, evaluate_tile(e, ref, map), "lane").text;
-    if (in->op == OP_VIEW) {
+    if (!e->plan.of[ref].is_inline || !depends_on_lanes(e, ref, map) || (in->op != OP_VIEW && in->op != OP_OFFSET)) {
+        Value pointer = evaluate_tile(e, ref, map);
+        if (!pointer.is_vector)
+            return (Address){pointer.text, pointer};
+        add_term(e, &address, pointer, 1);
+    } else if (in->op == OP_VIEW) {
         IndexMap source = map_compose(map, &in->map);
-        return lane_address(e, in->args[0], &source);
+        address = take_apart(e, in->args[0], &source);
+    } else {
+        address = take_apart(e, in->args[0], map);
+        add_term(e, &address, evaluate_tile(e, in->args[1], map), in->scale);
     }
-    const char *base = lane_address(e, in->args[0], map);
-    return job_format(e->job, "%s + (u64)%s * %" PRId64, base,
-                      lane_of(e, evaluate_tile(e, in->args[1], map), "lane").text, in->scale);
+    return address;
 }
 
 /* Returns the old value. What the processor has no instruction for is a compare-and-swap, tried until it holds. */
@@ -171,7 +198,7 @@ static void emit_by_lane(Emitter *e, Ref ref)
     const Nest *nest = &e->nest;
     Value mask = active_lanes(e, ref), value = operand(e, ref, ACCESS_VALUE), old = {0};
     Value expected = in->count > ACCESS_EXPECTED ? operand(e, ref, ACCESS_EXPECTED) : value;
-    const char *address = lane_address(e, pointer_of(e->f, ref), &nest->order);
+    Address address = take_apart(e, pointer_of(e->f, ref), &nest->order);
     const char *type =
         job_format(e->job, "%s%s", in->access.is_volatile ? "volatile " : "", c_type(e, value.elem, false));
     int level = nest->depth, param = checked_param(e, ref);
@@ -186,14 +213,16 @@ static void emit_by_lane(Emitter *e, Ref ref)
     }
     if (param == NO_PARAM)
         announce(e, ref);
+    if (has_lanes && in->op != OP_ATOMIC && !in->access.is_volatile)
+        emit_shortcuts(e, &(Strip){ref, mask, value, old}, &address);
     if (has_lanes)
         emit(e, level, "FOR_LANES(%s) {", spread(e, mask).text);
     else
         emit(e, level, is_true(mask) ? "{" : "if (%s) {", mask.text);
     e->indent++;
-    emit(e, level, "u64 address = %s;", address);
+    emit(e, level, "u64 address = %s;", address.of_lane);
     if (param != NO_PARAM)
-        emit(e, level, "CHECK(%d, storage%d, address, %d);", site_of(e, ref), param, elem_size(value.elem));
+        emit(e, level, "CHECK(%d, storage%d, address, %d);", site_number(e, ref), param, elem_size(value.elem));
     if (in->op == OP_STORE) {
         emit(e, level, "AT(%s, address) = %s;", type, lane_of(e, value, "lane").text);
     } else if (in->op == OP_LOAD) {

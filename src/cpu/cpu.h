@@ -6,11 +6,12 @@
 /* Each includes those before it. The last also has VNNI. */
 typedef enum Isa { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_AVX512_BF16 } Isa;
 
-/* An access that can fault. */
+/* An access or an assertion that can fault. */
 typedef struct CpuSite {
     Loc loc;
     int param; /* the pointer's argument, or -1 */
     Op op;
+    const char *text; /* an assertion's */
 } CpuSite;
 
 typedef struct CpuCode {

@@ -124,7 +124,5 @@ double emit_dot(Emitter *e, const Stage *stage)
     close_loop(e);
     close_loop(e);
     close_loop(e);
-    if (!lane_bits(e->f, stage->ref))
-        *value_of(e, stage->ref) = declare(e, (Value){.elem = in->elem}, "%s[0]", buffer_name(e, stage->to));
     return 0.15 * batch * p.height * p.depth * MAX(p.width / p.lanes, 1);
 }

@@ -107,6 +107,8 @@ IndexMap at_start(const IndexMap *map, int bits);
 const char *counter_text(Emitter *e, int level);
 /* What `map` makes of the loop counters, with the lanes at zero. */
 Value index_of(Emitter *e, const IndexMap *map);
+/* The same, with the lanes. */
+Value iota(Emitter *e, const IndexMap *map);
 const char *buffer_name(Emitter *e, const Buffer *buffer);
 /* Writes the first 2^lanes lanes of `x` to the positions that `positions` gives, of which the lanes are the lowest. */
 void write_buffer(Emitter *e, const Buffer *buffer, const IndexMap *positions, Value x, int lanes, int level);
@@ -118,6 +120,8 @@ double emit_dot(Emitter *e, const Stage *stage);
 
 /* access.c */
 
+/* Of an access or an assertion, among the CpuSites. */
+int site_number(Emitter *e, Ref ref);
 /* The parameter whose storage an access is checked against, or NO_PARAM. */
 int checked_param(const Emitter *e, Ref access);
 /* Whether the lowest `bits` bits of the nest's index run through consecutive addresses. */
@@ -125,6 +129,30 @@ bool is_contiguous(const Emitter *e, Ref access, int bits);
 /* Of the first lane of a contiguous strip. */
 const char *strip_address(Emitter *e, Ref access);
 void emit_access(Emitter *e, Ref ref);
+
+/* shortcut.c */
+
+/* One strip of a load or a store. */
+typedef struct Strip {
+    Ref ref;
+    Value mask, value;
+    Value result; /* a load's variable, which starts as `value` */
+} Strip;
+
+/* A pointer taken apart: `base` sums the terms that all lanes share, and `offsets` times `scale` is one of the others.
+ */
+typedef struct Address {
+    const char *of_lane;
+    Value base, offsets;
+    int64_t scale;
+    int vectors; /* how many others there are */
+} Address;
+
+void emit_shortcuts(Emitter *e, const Strip *strip, const Address *address);
+
+/* lanewise.c */
+
+void emit_lanewise(Emitter *e, Ref ref);
 
 /* row.c */
 

@@ -47,6 +47,8 @@ static void emit_scalar(Emitter *e, Ref ref)
     case OP_PROGRAM_ID: value->text = job_format(e->job, "id%u", in->index); break;
     case OP_PROGRAM_COUNT: value->text = job_format(e->job, "count%u", in->index); break;
     case OP_COUNTER: value->text = job_format(e->job, "round%u", in->owner); break;
+    case OP_DOT:
+    case OP_HISTOGRAM: *value = declare(e, *value, "%s[0]", buffer_name(e, e->plan.of[ref].buffer)); break;
     case OP_CARRIED:
     case OP_RESULT: *value = declare(e, *value, "%s", slot_name(e, in->owner, in->index)); break;
     default:
@@ -210,7 +212,7 @@ static void emit_function(Emitter *e, const char *program)
     text_add(&e->code[0], program);
     emit(e, 0, "    }");
     emit(e, 0, "}");
-    if (strstr(program, "CHECK"))
+    if (strstr(program, "CHECK") || strstr(program, "ASSERT"))
         emit(e, 0, "if (0) {\n    failed:\n        NAME_PROGRAM();\n        status = 1;\n    }");
     if (e->has_streams)
         emit(e, 0, "finish_streams();");

@@ -13,7 +13,8 @@ static bool is_fold(Op op)
 static uint32_t axis_starts(const Emitter *e, Ref ref)
 {
     const Inst *in = inst(e->f, ref);
-    Shape shape = in->elem == VOID ? inst(e->f, in->args[0])->shape : in->shape;
+    Shape shape =
+        (in->elem == VOID && in->count) || in->op == OP_HISTOGRAM ? inst(e->f, in->args[0])->shape : in->shape;
     uint32_t starts = 0;
 
     for (int axis = 0; axis < shape.rank; axis++)
@@ -58,6 +59,8 @@ static void emit_instruction(Emitter *e, Ref ref)
 
     if (is_access(in->op)) {
         emit_access(e, ref);
+    } else if (is_lanewise(in->op)) {
+        emit_lanewise(e, ref);
     } else if (is_fold(in->op)) {
         continue_fold(e, ref);
         if (e->nest.fold_level > e->nest.depth)
@@ -113,7 +116,8 @@ static int strips_in_a_round(const Emitter *e)
     for (uint32_t i = 0; i < nest->stage->homed.count; i++) {
         Ref ref = nest->stage->homed.items[i];
         const Inst *in = inst(e->f, ref);
-        if (elem_width(in->elem) == 64 || (is_access(in->op) && !is_contiguous(e, ref, nest->lanes)))
+        if (elem_width(in->elem) == 64 || is_lanewise(in->op) ||
+            (is_access(in->op) && !is_contiguous(e, ref, nest->lanes)))
             return 1;
         operations += in->op == OP_FAST_EXP2                      ? 10
                       : in->op == OP_DIV || in->op == OP_FAST_DIV ? 4

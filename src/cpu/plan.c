@@ -177,8 +177,10 @@ static void classify(Planner *p)
 
 static bool is_homed(const Planner *p, Ref ref)
 {
-    return stage_at(p, p->plan->of[ref].stage)->kind == STAGE_NEST &&
-           (inst(p->f, ref)->op != OP_RESULT || inst(p->f, inst(p->f, ref)->owner)->op == OP_SCAN);
+    const Inst *in = inst(p->f, ref);
+
+    return stage_at(p, p->plan->of[ref].stage)->kind == STAGE_NEST && in->op != OP_HISTOGRAM &&
+           (in->op != OP_RESULT || inst(p->f, in->owner)->op == OP_SCAN);
 }
 
 static void add_use(Planner *p, Group *group, Ref ref, const IndexMap *map, bool is_direct)
@@ -217,8 +219,11 @@ static Group gather(Planner *p, Ref ref, int bits, bool is_value)
         PUSH(p->job, group.members, ref);
     for (uint32_t m = 0; m < group.members.count; m++) {
         const Inst *in = inst(p->f, group.members.items[m]);
+        const Buffer *table = p->plan->of[group.members.items[m]].table;
         bool picks_lane = in->op == OP_VIEW;
-        for (uint32_t i = 0; i < in->count; i++)
+        if (table)
+            group.ready = MAX(group.ready, table->first / 2 + 1);
+        for (uint32_t i = table ? 1 : 0; i < in->count; i++)
             add_use(p, &group, in->args[i], picks_lane ? &in->map : &identity, !picks_lane);
     }
     return group;
@@ -387,7 +392,8 @@ static uint32_t place(Planner *p, Ref ref, bool is_value, const IndexMap *wanted
 {
     const Inst *in = inst(p->f, ref);
     bool is_fold = in->op == OP_REDUCE || in->op == OP_SCAN, has_order = wanted != NULL;
-    int bits = lane_bits(p->f, is_fold || in->op == OP_STORE ? in->args[0] : ref);
+    int bits =
+        lane_bits(p->f, is_fold || in->op == OP_STORE || (in->op == OP_HISTOGRAM && !is_value) ? in->args[0] : ref);
     IndexMap order = wanted ? *wanted : map_identity(bits), run;
     Group group = gather(p, ref, bits, is_value);
 
@@ -409,8 +415,8 @@ static uint32_t place(Planner *p, Ref ref, bool is_value, const IndexMap *wanted
 
     uint32_t index = group.ready, folded = is_fold ? in->fold.bits : 0;
     const Stage *home = latest_home(p, &group);
-    bool joins = home && index < p->plan->stages.count && home == stage_at(p, index) &&
-                 (!has_order || same_lanes(p, &order, &home->order)) &&
+    bool joins = home && (is_value || !is_lanewise(in->op)) && index < p->plan->stages.count &&
+                 home == stage_at(p, index) && (!has_order || same_lanes(p, &order, &home->order)) &&
                  (in->op != OP_SCAN || same_map(&order, &home->order)) &&
                  (!folded || !home->folded || folded == home->folded) && keeps_order(p, &group, index);
     if (!joins)
@@ -424,6 +430,8 @@ static uint32_t place(Planner *p, Ref ref, bool is_value, const IndexMap *wanted
         p->notes[member].is_waiting = false;
         p->plan->of[member].stage = index;
         PUSH(p->job, nest->homed, member);
+        if (p->plan->of[member].table)
+            touch(p->plan->of[member].table, 2 * index + 1);
     }
     if (nest->homed.count)
         qsort(nest->homed.items, nest->homed.count, sizeof(Ref), compare_refs);
@@ -547,6 +555,8 @@ static void place_dot(Planner *p, Ref ref)
     if (is_paired)
         stage_at(p, index)->pairs = add_buffer(p, U32, depth - 1 + panel, map_identity(0), 2 * index);
     int bits = lane_bits(p->f, ref);
+    if (!bits)
+        PUSH(p->job, stage_at(p, index)->scalars, ref);
     p->plan->of[ref].stage = index;
     stage_at(p, index)->to = p->plan->of[ref].buffer = add_buffer(p, in->elem, bits, map_identity(bits), 2 * index + 1);
 }
@@ -631,11 +641,32 @@ static void place_instruction(Planner *p, Ref ref)
 {
     const Func *f = p->f;
     const Inst *in = inst(f, ref);
-    bool is_tile = lane_bits(f, ref) > 0;
+    Placement *placement = &p->plan->of[ref];
+    int bits = lane_bits(f, ref);
+    IndexMap identity = map_identity(bits);
+    bool is_tile = bits > 0;
 
     switch (in->op) {
     case OP_NOP: return;
     case OP_DOT: place_dot(p, ref); return;
+    case OP_ASM: fail_at(p->job, in->loc, "inline PTX cannot run on the CPU; use a GPU, or set EFT_DEVICE=sim");
+    case OP_HISTOGRAM:
+        place(p, ref, false, NULL);
+        placement->buffer = add_buffer(p, I32, bits, identity, 2 * placement->stage);
+        if (!is_tile)
+            PUSH(p->job, stage_at(p, placement->stage)->scalars, ref);
+        return;
+    case OP_PRINT:
+    case OP_ASSERT:
+        place(p, ref, false, &identity);
+        place_control(p, ref);
+        return;
+    case OP_GATHER:
+        placement->table = hold(p, in->args[0], in->elem, map_identity(lane_bits(f, in->args[0])), false, ref);
+        if (is_tile)
+            break;
+        place(p, ref, false, NULL);
+        return;
     case OP_REDUCE:
     case OP_SCAN: place_fold(p, ref); return;
     case OP_STORE:
@@ -655,8 +686,8 @@ static void place_instruction(Planner *p, Ref ref)
     case OP_RESULT:
         if (!op_is(inst(f, in->owner)->op, OPENS))
             return;
-        p->plan->of[ref].stage = p->segment;
-        p->plan->of[ref].buffer = p->plan->of[result(f, in->owner, in->index)].buffer;
+        placement->stage = p->segment;
+        placement->buffer = p->plan->of[result(f, in->owner, in->index)].buffer;
         break;
     case OP_COUNTER: break;
     default:
@@ -667,7 +698,7 @@ static void place_instruction(Planner *p, Ref ref)
     }
     if (!is_tile) {
         place_scalar(p, ref);
-    } else if (!p->plan->of[ref].is_inline && !p->plan->of[ref].buffer) {
+    } else if (!placement->is_inline && !placement->buffer) {
         p->notes[ref].is_waiting = true;
         PUSH(p->job, p->waiting, ref);
     }

@@ -4,7 +4,7 @@
  * index of its own, whose lowest bits are the vector's lanes and whose other bits are loop counters. Every tile is
  *   inline  worked out again wherever it is used, under the IndexMap that leads there: indices, masks, pointers, views;
  *   homed   computed by one nest, and written to a buffer only if another stage reads it; or
- *   held    in a buffer from the start: a slot of a region, or the result of a reduction or a dot. */
+ *   held    in a buffer from the start: a slot of a region, or the result of a reduction, a histogram or a dot. */
 #pragma once
 
 #include "opt/affine.h"
@@ -60,6 +60,7 @@ typedef struct Placement {
     bool is_gathered; /* depends on a tile that was loaded */
     uint32_t stage;   /* that computes it */
     Buffer *buffer;
+    Buffer *table; /* that a GATHER looks in */
 } Placement;
 
 typedef struct Plan {
@@ -91,6 +92,12 @@ bool rises_by(const Plan *plan, Ref ref, const IndexMap *map, int bits, int64_t 
 IndexMap essential_map(const Plan *plan, Ref ref, const IndexMap *map);
 /* If the lanes that `positions` gives run down a column of a buffer, the lowest bit of the row number; otherwise 0. */
 int column_bit(const Plan *plan, const Buffer *buffer, const IndexMap *positions);
+
+/* For the ops of lanewise.c. */
+static inline bool is_lanewise(Op op)
+{
+    return op == OP_GATHER || op == OP_HISTOGRAM || op == OP_PRINT || op == OP_ASSERT;
+}
 
 static inline Ref pointer_of(const Func *f, Ref access)
 {

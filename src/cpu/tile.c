@@ -84,7 +84,7 @@ static uint32_t lane_offsets(const Emitter *e, const IndexMap *map, uint32_t *of
     return decided;
 }
 
-static Value iota(Emitter *e, const IndexMap *map)
+Value iota(Emitter *e, const IndexMap *map)
 {
     uint32_t offsets[MAX_LANES];
     Value start = index_of(e, map);

@@ -58,6 +58,9 @@ static eft_status report_fault(const Chunk *chunk, uint64_t address)
                          "and as large as they claim",
                          variant->info.name, address);
     const FaultSite *site = &variant->cpu.sites[fault->site];
+    if (site->op == OP_ASSERT)
+        return error_at(EFT_KERNEL_FAULT, site->spot, "program (%d, %d, %d) fails an assertion%s%s", fault->program[0],
+                        fault->program[1], fault->program[2], *site->text ? ": " : "", site->text);
     const char *verb = site->op == OP_LOAD ? "loads" : site->op == OP_STORE ? "stores to" : "updates";
     snprintf(who, sizeof who, "program (%d, %d, %d) %s", fault->program[0], fault->program[1], fault->program[2], verb);
     if (site->slot < 0)

@@ -146,6 +146,7 @@ typedef struct FaultSite {
     Spot spot;
     int slot;
     Op op;
+    const char *text;
 } FaultSite;
 
 typedef struct CpuVariant {

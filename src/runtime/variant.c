@@ -103,7 +103,8 @@ static void generate_for_cpu(Compilation *c, eft_variant *variant, const Func *f
         flags[i] = keep_string(job, &c->kept, code.flags[i]);
     FaultSite *sites = keep(job, &c->kept, NULL, code.site_count * sizeof *sites);
     for (size_t i = 0; i < code.site_count; i++)
-        sites[i] = (FaultSite){keep_spot(job, &c->kept, code.sites[i].loc), code.sites[i].param, code.sites[i].op};
+        sites[i] = (FaultSite){keep_spot(job, &c->kept, code.sites[i].loc), code.sites[i].param, code.sites[i].op,
+                               code.sites[i].text ? keep_string(job, &c->kept, code.sites[i].text) : NULL};
 
     variant->info.code = keep_string(job, &c->kept, code.source);
     variant->cpu = (CpuVariant){.flags = flags,

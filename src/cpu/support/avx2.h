@@ -53,3 +53,12 @@ INLINE vu8 vu32_to_u8(vu32 x)
 
 #define vload_32(address, mask, other) \
     vselect_32(mask, (__typeof__(other))__builtin_ia32_maskloadps256((const vf32 *)(address), mask), other)
+
+#define vgather_32(result, base, indices, mask) \
+    ({ \
+        vmask left_ = mask; \
+        __asm__ volatile("vpgatherdd %1, (%2,%3,4), %0" \
+                         : "+&x"(result), "+&x"(left_) \
+                         : "r"(base), "x"(indices) \
+                         : "memory"); \
+    })

@@ -127,3 +127,12 @@ INLINE vu16 vu32_to_u16(vu32 x)
         MOVE_OUT("vmovdqu64", address, mask, HALF(u64, (vu64)(vector), 0)); \
         MOVE_OUT("vmovdqu64", (address) + 64, (mask) >> 8, HALF(u64, (vu64)(vector), 1)); \
     })
+
+#define vgather_32(result, base, indices, mask) \
+    ({ \
+        vmask left_ = mask; \
+        __asm__ volatile("vpgatherdd (%2,%3,4), %0%{%1%}" \
+                         : "+&v"(result), "+Yk"(left_) \
+                         : "r"(base), "v"(indices) \
+                         : "memory"); \
+    })

@@ -305,6 +305,17 @@ OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
     if (IS_OUTSIDE(storage, at, size)) \
     FAIL(number, at)
 
+#define ASSERT(number, condition) \
+    if (__builtin_expect(!(condition), 0)) \
+    FAIL(number, 0)
+
+/* Under names of their own, these escape the compiler's opinions on formats. */
+int PRINT_TEXT(const char *, ...) __asm__("printf");
+
+int FLUSH(void *) __asm__("fflush");
+
+#define PRINT(...) (PRINT_TEXT(__VA_ARGS__), FLUSH(0))
+
 /* The first and last active lanes decide. Nothing is called unless the check fails, so vectors stay in registers. */
 #define CHECK_STRIP(number, storage, at, size, mask) \
     if (IS_OUTSIDE(storage, at, LANES * (size))) { \

@@ -84,6 +84,19 @@ INLINE vu32 vu16_to_u32(vu16 x)
 
 #define vf32_to_f16(x) INSTRUCTION_1(vu16, "vcvtps2ph $0,", x)
 
+/* The range of 32-bit indices from `base` at which a word is inside the storage. Out of reach, the range is empty. */
+INLINE i32 lowest_word(Storage storage, u64 base)
+{
+    i64 index = (i64)(storage.begin + 3 - base) >> 2;
+    return index < -0x7fffffff ? -0x7fffffff : index > 0x7fffffff ? 0x7fffffff : index;
+}
+
+INLINE i32 highest_word(Storage storage, u64 base)
+{
+    i64 index = (i64)(storage.end - 4 - base) >> 2;
+    return index < -0x7fffffff ? ~0x7fffffff : index > 0x7ffffffe ? 0x7ffffffe : index;
+}
+
 /* Past this many bytes, an output would push everything else out of the last cache and then leave it too. */
 INLINE int is_too_large_to_cache(Storage storage, const int *grid, int tile_size)
 {
