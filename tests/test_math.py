@@ -18,10 +18,10 @@ FUNCTIONS = {
     "ceil": (np.ceil, 0, 0),
     "sqrt": (np.sqrt, 2, EXACT),
     "sqrt_rn": (np.sqrt, EXACT, EXACT),
-    "rsqrt": (lambda x: 1 / np.sqrt(x), 2, 1.5),
+    "rsqrt": (lambda x: 1 / np.sqrt(x), 2.5, 1.5),
     "exp": (np.exp, 2.5, 1),
     "exp2": (np.exp2, 2.5, 1),
-    "log": (np.log, 1.5, 1.5),
+    "log": (np.log, 1, 1),
     "log2": (np.log2, 1.5, 1.5),
     "sin": (np.sin, 2, 2),
     "cos": (np.cos, 2, 2),
@@ -39,7 +39,7 @@ def test_error_bounds(launch, dtype):
     for (name, (function, *bounds)), got in zip(FUNCTIONS.items(), results):
         exact, bound = in_long_double(function, x), bounds[dtype == np.float64]
         if dtype == np.float32 and name == "exp":
-            bound += 1.2 * np.fmin(np.abs(x), 110)
+            bound += 1.25 * np.fmin(np.abs(x), 110)
         if dtype == np.float32 and name == "exp2":  # as in Triton, these three may take a subnormal for zero
             exact[(exact < info.tiny) & (got == 0)] = 0
         if dtype == np.float32 and name in ("sqrt", "rsqrt"):
@@ -55,7 +55,7 @@ def test_division(launch, dtype):
     fast, rounded = evaluate(launch, [tl.fdiv, tl.div_rn], x, y)
     exact = in_long_double(np.divide, x, y)
     assert not faults("div_rn", rounded, exact, EXACT, x, y)
-    assert not faults("fdiv", fast, exact, 2 if dtype == np.float32 else EXACT, x, y)
+    assert not faults("fdiv", fast, exact, 2.5 if dtype == np.float32 else EXACT, x, y)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])

@@ -94,8 +94,7 @@ static const char *path_of(Job *job, const char *module, size_t length, const ch
  * and runs up to the next. Private ones are all in "language", so that any file reaches them as tl._name. */
 static void index_prelude(Job *job, const char *path)
 {
-    static const char heading[] = "# modules: ",
-                      letters[] = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    static const char heading[] = "# modules: ";
     const char *at = embedded_file(path);
     uint32_t first = library.builtins.count;
 
@@ -104,7 +103,7 @@ static void index_prelude(Job *job, const char *path)
     for (int line = 2; (at = strchr(at, '\n')); line++) {
         bool is_function = strncmp(++at, "def ", 4) == 0;
         const char *name = is_function ? at + 4 : at;
-        size_t length = *at == ' ' ? 0 : strspn(name, letters);
+        size_t length = strcspn(name, " (\n");
         if (length && (is_function || strncmp(name + length, " = ", 3) == 0))
             PUSH(job, library.builtins,
                  (Builtin){

@@ -52,7 +52,7 @@ def exp2(x):
 
 
 def _exp_single(x):
-    """2 + 1.2 |x| ulp, from rounding the exponent. A subnormal result is computed 2**24 too large, so it is kept."""
+    """Rounding the exponent adds up to 1.25 |x| ulp. A subnormal result is computed 2**24 too large, to keep it."""
     exponent = x * tl._pick_width(tl._LOG2_E, x)[0]
     is_tiny = exponent < -126
     power = tl._fast_exp2(tl.where(is_tiny, exponent + 24, exponent))

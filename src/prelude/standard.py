@@ -23,7 +23,7 @@ def clamp(x, min, max, propagate_nan=None):
 
 def sigmoid(x):
     wide = tl._widened(x)
-    return tl._narrowed(1 / (1 + tl.exp(-wide)), x)
+    return tl._narrowed(1 / (1 + tl.extra.libdevice.fast_expf(-wide)), x)
 
 
 def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
