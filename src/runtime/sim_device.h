@@ -21,7 +21,7 @@ extern const SimMemory sim_memory;
 
 /* sim_launch.c */
 
-typedef enum Tier { TIER_QUICK, TIER_OPTIMISED, TIER_COUNT } Tier;
+typedef enum Tier { TIER_QUICK, TIER_OPTIMISED, TIER_VECTORISED, TIER_COUNT } Tier;
 
 typedef struct SimModule SimModule;
 
@@ -34,8 +34,10 @@ typedef struct SimEntry {
     Job job;
     const SimKernel *kernel; /* NULL until it is needed */
     NativeCode *code[TIER_COUNT];
-    const void *_Atomic regions[TIER_COUNT];
-    _Atomic double quick_seconds; /* that launches have spent in the quick code */
+    const void *regions[TIER_COUNT];
+    /* These may be read at any time. */
+    _Atomic Tier tier;      /* the best that has been built */
+    _Atomic double seconds; /* that launches have spent in it */
 } SimEntry;
 
 struct SimModule {

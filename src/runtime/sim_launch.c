@@ -1,9 +1,9 @@
 /* Launches on the sim.
  *
  * Most launches in a test take far less time than an optimising compiler would, so a kernel is first compiled without
- * optimisation, unless it is tiny or the launch is plainly large. Once it has run for about as long as optimising it
- * would take, it is compiled again, in the middle of a launch if need be. That never costs much over twice the best
- * choice. */
+ * optimisation, unless it is tiny or the launch is plainly large. Once it has run for about as long as the next tier
+ * would take to compile, it moves up to that, in the middle of a launch if need be. This never costs much over twice
+ * the best choice. */
 #include "runtime/guard.h"
 #include "runtime/pool.h"
 #include "runtime/sim_device.h"
@@ -16,6 +16,7 @@ enum {
     MAX_GRID_SIDE = 65535,
     REPORTED_REGISTERS = 32,
     WORKSPACE_SIZE = 64,
+    GUESSED_TRIPS = 8,
     TINY_KERNEL = 40, /* instructions */
     /* In instructions that threads execute: what is worth waking a worker for, or taking at once. */
     WORK_PER_WORKER = 1 << 18
@@ -25,6 +26,7 @@ enum {
 #define QUICK_SECONDS_PER_INSTRUCTION 2e-9
 #define OPTIMISER_SECONDS 0.03
 #define OPTIMISER_SECONDS_PER_INSTRUCTION 4e-4
+#define OPTIMISER_SECONDS_PER_VECTOR_LOOP 0.03
 
 #ifdef __x86_64__
 #define THIS_PROCESSOR "-march=native", "-mprefer-vector-width=512",
@@ -51,22 +53,34 @@ static eft_status need_kernel(SimEntry *entry)
     return status;
 }
 
+/* Makes sure of code of this tier or a better. */
 static eft_status need_code(SimEntry *entry, Tier tier)
 {
-    const char *flags[] = {tier == TIER_QUICK ? "-O0" : entry->kernel->has_vector_path ? "-O3" : "-O2", COMMON_FLAGS};
+    static const char *const flags[TIER_COUNT][12] = {
+        {"-O0", COMMON_FLAGS}, {"-O2", COMMON_FLAGS}, {"-O2", "-ftree-vectorize", "-DVECTORS", COMMON_FLAGS}};
+    eft_status status = EFT_OK;
 
     claim(&entry->building);
-    eft_status status = entry->code[tier] ? EFT_OK : native_load(entry->kernel->source, flags, &entry->code[tier]);
-    if (status == EFT_OK && !entry->regions[tier])
+    if (tier >= entry->tier && !entry->code[tier] &&
+        (status = native_load(entry->kernel->source, flags[tier], &entry->code[tier])) == EFT_OK) {
         entry->regions[tier] = native_symbol(entry->code[tier], "regions");
+        entry->seconds = 0;
+        entry->tier = tier;
+    }
     unclaim(&entry->building);
     return status;
 }
 
-/* How much longer the quick code should run. */
-static double patience(const SimEntry *entry)
+static Tier best_tier(const SimKernel *kernel)
 {
-    return OPTIMISER_SECONDS + OPTIMISER_SECONDS_PER_INSTRUCTION * entry->kernel->instructions - entry->quick_seconds;
+    return kernel->vector_loops ? TIER_VECTORISED : TIER_OPTIMISED;
+}
+
+/* For a tier above the quick one. */
+static double compile_seconds(const SimKernel *kernel, Tier tier)
+{
+    return OPTIMISER_SECONDS + OPTIMISER_SECONDS_PER_INSTRUCTION * kernel->instructions +
+           (tier == TIER_VECTORISED ? OPTIMISER_SECONDS_PER_VECTOR_LOOP * kernel->vector_loops : 0);
 }
 
 static uint32_t max_threads(const SimEntry *entry)
@@ -94,7 +108,6 @@ eft_status sim_entry_describe(eft_entry *public_entry, eft_entry_info *info)
 typedef struct Request {
     SimEntry *entry;
     eft_entry_config config;
-    Tier tier;
     eft_array host_arrays[];
 } Request;
 
@@ -122,12 +135,11 @@ static eft_status run_blocks(SimEntry *entry, SimLaunch *launch, Tier tier)
     double per_worker = kernel->has_loop ? 1 : WORK_PER_WORKER / (product(launch->config.block) * kernel->instructions);
 
     launch->regions = entry->regions[tier];
-    launch->deadline = tier == TIER_QUICK ? start + MAX(patience(entry), 0) : 0;
+    launch->deadline = tier < best_tier(kernel) ? start + compile_seconds(kernel, tier + 1) - entry->seconds : 0;
     launch->grain = (uint64_t)MAX(per_worker, 1);
     eft_status status =
         pool_run(run_worker, launch, (int64_t)MIN(pool_threads(), MAX(blocks / launch->grain, 1)), 1, true);
-    if (tier == TIER_QUICK)
-        entry->quick_seconds = entry->quick_seconds + (sim_seconds() - start);
+    entry->seconds = entry->seconds + (sim_seconds() - start);
     if (launch->has_failed) {
         entry->entry.device->fault = launch->fault;
         status = set_error(EFT_KERNEL_FAULT, "%s", launch->message ? launch->message : "the kernel faulted");
@@ -151,10 +163,10 @@ static eft_status run_request(void *argument)
     if (launch.config.cooperative)
         TRY(sim_allocate(EFT_MEMORY_DEVICE, WORKSPACE_SIZE, &launch.workspace, NULL));
     sim_pin_memory();
-    eft_status status = run_blocks(entry, &launch, entry->regions[TIER_OPTIMISED] ? TIER_OPTIMISED : request->tier);
-    if (status == EFT_OK && (double)launch.next_block < product(launch.config.grid) &&
-        (status = need_code(entry, TIER_OPTIMISED)) == EFT_OK)
-        status = run_blocks(entry, &launch, TIER_OPTIMISED);
+    eft_status status;
+    for (Tier tier = entry->tier; (status = run_blocks(entry, &launch, tier)) == EFT_OK; tier = entry->tier)
+        if ((double)launch.next_block >= product(launch.config.grid) || (status = need_code(entry, tier + 1)) != EFT_OK)
+            break;
     sim_unpin_memory();
     if (launch.workspace)
         sim_release(launch.workspace);
@@ -183,14 +195,13 @@ static eft_status check_shape(const SimEntry *entry, const eft_entry_config *con
     return EFT_OK;
 }
 
-static Tier choose_tier(const SimEntry *entry, const eft_entry_config *config)
+static Tier least_tier(const SimKernel *kernel, const eft_entry_config *config)
 {
-    double work = product(config->grid) * product(config->block) * entry->kernel->instructions;
+    double work = product(config->grid) * product(config->block) * kernel->instructions * (kernel->has_loop ? GUESSED_TRIPS : 1);
 
-    return entry->regions[TIER_OPTIMISED] || entry->kernel->instructions <= TINY_KERNEL ||
-                   work * QUICK_SECONDS_PER_INSTRUCTION > patience(entry)
-               ? TIER_OPTIMISED
-               : TIER_QUICK;
+    if (work * QUICK_SECONDS_PER_INSTRUCTION < compile_seconds(kernel, TIER_OPTIMISED))
+        return kernel->instructions <= TINY_KERNEL ? TIER_OPTIMISED : TIER_QUICK;
+    return kernel->vector_loops == 1 ? TIER_VECTORISED : TIER_OPTIMISED;
 }
 
 eft_status sim_entry_launch(eft_entry *public_entry, const eft_entry_config *config, void *const *parameters)
@@ -205,13 +216,12 @@ eft_status sim_entry_launch(eft_entry *public_entry, const eft_entry_config *con
             return set_error(EFT_BAD_ARGUMENT, "parameter %u of %s has no value", i, entry->function->name);
     TRY(need_kernel(entry));
     TRY(check_shape(entry, config));
-    Tier tier = choose_tier(entry, config);
-    TRY(need_code(entry, tier));
+    TRY(need_code(entry, least_tier(entry->kernel, config)));
 
     Request *request = calloc(1, size);
     if (!request)
         return out_of_memory();
-    *request = (Request){entry, *config, tier};
+    *request = (Request){entry, *config};
     if (arrays_size)
         memcpy(request->host_arrays, config->host_arrays, arrays_size);
     for (uint32_t i = 0; i < declared->count; i++)

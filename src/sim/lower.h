@@ -43,6 +43,9 @@ typedef struct Lowering {
     LIST(SharedVariable) shared;
     u32 dynamic_alignment;
     bool reserves_shared;
+    /* For the vector path, by register of the kernel. */
+    const s64 *guessed_strides;
+    const bool *is_proven;
 
     Steps steps; /* of the current function */
     /* Of the current instruction. */
@@ -70,7 +73,20 @@ PtxSpace take_space(PtxEmitter *e);
 /* A u64 expression for an operand in brackets, as an address in `space`. */
 const char *address_of(Lowering *l, const PtxOperand *operand, PtxSpace space);
 
+/* Where a function's registers wait at its points. */
+typedef struct Frame {
+    Job *job;
+    const u8 *register_bits;
+    u64 **live; /* by step: the set of registers that are live before it, if it starts a basic block */
+    u32 *slot;  /* by register: its offset */
+    bool is_in_columns;
+} Frame;
+
+bool is_live(const Frame *frame, u32 step, u32 r);
+/* C for thread i's copy of the register, in the frame `f`. */
+const char *saved_register(const Frame *frame, u32 r);
+
 /* Adds the function's points to the program, and their regions to `out`. */
 void write_regions(Lowering *l, Routine *routine, Text *out);
-/* For a kernel that is one region: if it can, adds the region `by_rows`, which does the same with vectors. */
-bool write_vector_path(Lowering *l, Text *out);
+/* If it can, adds a vectorised version of the region at this step, which takes that region's name. */
+void write_vector_path(Lowering *l, const Frame *frame, u32 start, Text *out);

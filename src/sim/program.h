@@ -12,6 +12,8 @@
 #include "sim/support/block.h"
 
 enum { WARP_SIZE = 32, BARRIER_COUNT = 16 };
+/* The excess keeps columns from competing for one set of the cache. */
+enum { COLUMN_LENGTH = SIM_MAX_THREADS + 16 };
 
 typedef enum PointKind {
     POINT_NONE,
@@ -120,6 +122,8 @@ struct SimProgram {
     u32 window_count;
     u32 static_shared_end, dynamic_shared_start;
     bool has_async_copies;
+    /* The threads share one frame, in which each register is a column: an array of COLUMN_LENGTH. */
+    bool has_columns;
 };
 
 /* A call's operands. */

@@ -20,10 +20,8 @@ typedef struct Writer {
     Job *job;
     Step *steps;
     u32 count;
-    const u8 *register_bits;
+    Frame frame;
     u32 register_count, set_words;
-    u64 **live;         /* by step: the registers that are live before it, if it starts a basic block */
-    u32 *slot;          /* by register: its offset in the frame */
     const char **finds; /* by step: C that sets `p` */
     u32 *visit, visits; /* by step: the walk that last met it */
     Indices region;     /* what the latest walk met */
@@ -148,7 +146,7 @@ static void find_live_registers(Writer *w)
     u64 *live = new_set(w);
 
     for (u32 i = 0; i < w->count; i++)
-        w->live[i] = starts_basic_block(w, i) ? new_set(w) : NULL;
+        w->frame.live[i] = starts_basic_block(w, i) ? new_set(w) : NULL;
     for (bool changed = true; changed;) {
         changed = false;
         for (u32 i = w->count; i-- > 0;) {
@@ -156,12 +154,12 @@ static void find_live_registers(Writer *w)
             if (step->flow != FLOW_NEXT && !step->condition)
                 memset(live, 0, bytes);
             for (u32 j = 0; step->flow == FLOW_JUMP && j < w->set_words; j++)
-                live[j] |= w->live[step->target][j];
+                live[j] |= w->frame.live[step->target][j];
             for (u32 j = 0; !step->condition && j < step->writes.count; j++)
                 live[step->writes.items[j] / 64] &= ~((u64)1 << step->writes.items[j] % 64);
             add_all(live, &step->reads);
-            if (w->live[i] && memcmp(w->live[i], live, bytes) != 0) {
-                memcpy(w->live[i], live, bytes);
+            if (w->frame.live[i] && memcmp(w->frame.live[i], live, bytes) != 0) {
+                memcpy(w->frame.live[i], live, bytes);
                 changed = true;
             }
         }
@@ -176,16 +174,40 @@ static u32 assign_slots(Writer *w)
 
     for (u32 i = 0; i < w->count; i++)
         for (u32 j = 0; w->steps[i].point_kind && j < w->set_words; j++)
-            saved[j] |= w->live[i][j];
+            saved[j] |= w->frame.live[i][j];
     for (u32 bytes = 16; bytes; bytes /= 2) {
         for (u32 r = 0; r < w->register_count; r++) {
-            if (saved[r / 64] >> r % 64 & 1 && (w->register_bits[r] + 7) / 8 == bytes) {
-                w->slot[r] = size;
+            if (saved[r / 64] >> r % 64 & 1 && (w->frame.register_bits[r] + 7) / 8 == bytes) {
+                w->frame.slot[r] = size;
                 size += bytes;
             }
         }
     }
     return (u32)round_up(size, 16);
+}
+
+bool is_live(const Frame *frame, u32 step, u32 r)
+{
+    return frame->live[step][r / 64] >> r % 64 & 1;
+}
+
+const char *saved_register(const Frame *frame, u32 r)
+{
+    const char *type = ptx_c_type(frame->register_bits[r]);
+
+    if (frame->is_in_columns)
+        return job_format(frame->job, "((%s *)(f + %u))[i]", type, frame->slot[r] * COLUMN_LENGTH);
+    return job_format(frame->job, "*(%s *)(f + %u)", type, frame->slot[r]);
+}
+
+/* Vectors need each register of all threads side by side. That is for a small kernel that neither calls nor spins. */
+static bool suits_vectors(const Writer *w)
+{
+    bool suits = w->count <= LONGEST_RUN && w->l->program->routines.count == 1;
+
+    for (u32 i = 0; i < w->count; i++)
+        suits &= w->steps[i].point_kind != POINT_PAUSE;
+    return suits;
 }
 
 /* Accesses */
@@ -337,14 +359,14 @@ static void write_region(Writer *w, u32 start, Text *out)
 
     text_format(out,
                 "\nstatic void region%u(Block *restrict b, u32 first, u32 last)\n{\n"
-                "for (u32 i = first; i < last; i++) {\nThread *t = &b->threads[i];\nu8 *f = t->frame, *p;\n",
-                w->steps[start].point);
+                "for (u32 i = first; i < last; i++) {\nThread *t = &b->threads[i];\nu8 *f = %s->frame, *p;\n",
+                w->steps[start].point, w->frame.is_in_columns ? "b->threads" : "t");
     for (u32 j = 0; j < w->set_words; j++) {
         FOR_EACH_BIT (bit, read[j] | written[j]) {
             u32 r = 64 * j + (u32)bit;
-            const char *type = ptx_c_type(w->register_bits[r]);
-            if (w->live[start][j] >> bit & 1)
-                text_format(out, "%s r%u = *(%s *)(f + %u);\n", type, r, type, w->slot[r]);
+            const char *type = ptx_c_type(w->frame.register_bits[r]);
+            if (is_live(&w->frame, start, r))
+                text_format(out, "%s r%u = %s;\n", type, r, saved_register(&w->frame, r));
             else
                 text_format(out, "%s r%u;\n", type, r);
         }
@@ -361,15 +383,19 @@ static void write_region(Writer *w, u32 start, Text *out)
         u32 target = exits.steps.items[i];
         text_format(out, "leave%u:\n", target);
         for (u32 j = 0; j < w->set_words; j++) {
-            FOR_EACH_BIT (bit, written[j] & w->live[target][j]) {
+            FOR_EACH_BIT (bit, written[j] & w->frame.live[target][j]) {
                 u32 r = 64 * j + (u32)bit;
-                text_format(out, "*(%s *)(f + %u) = r%u;\n", ptx_c_type(w->register_bits[r]), w->slot[r], r);
+                text_format(out, "%s = r%u;\n", saved_register(&w->frame, r), r);
             }
         }
         text_format(out, "b->points[i] = %u; continue;\n", w->steps[target].point);
     }
     text_add(out, "}\n}\n");
-    describe_exits(w, &w->l->program->points.items[w->steps[start].point], &exits);
+
+    Point *point = &w->l->program->points.items[w->steps[start].point];
+    describe_exits(w, point, &exits);
+    if (w->frame.is_in_columns && point->runs_whole)
+        write_vector_path(w->l, &w->frame, start, out);
 }
 
 void write_regions(Lowering *l, Routine *routine, Text *out)
@@ -381,11 +407,9 @@ void write_regions(Lowering *l, Routine *routine, Text *out)
                 .job = job,
                 .steps = l->steps.items,
                 .count = count,
-                .register_bits = body->register_bits.items,
+                .frame = {job, body->register_bits.items, NEW_ARRAY(job, u64 *, count), NEW_ARRAY(job, u32, registers)},
                 .register_count = registers,
                 .set_words = (registers + 63) / 64,
-                .live = NEW_ARRAY(job, u64 *, count),
-                .slot = NEW_ARRAY(job, u32, registers),
                 .finds = NEW_ARRAY(job, const char *, count),
                 .visit = NEW_ARRAY(job, u32, count)};
 
@@ -401,6 +425,7 @@ void write_regions(Lowering *l, Routine *routine, Text *out)
     }
     find_live_registers(&w);
     routine->frame_size = assign_slots(&w);
+    l->program->has_columns = w.frame.is_in_columns = suits_vectors(&w);
     plan_accesses(&w);
     for (u32 i = 0; i < count; i++)
         if (w.steps[i].point_kind)

@@ -17,7 +17,8 @@ typedef struct SimKernel {
     const char *source;
     uint32_t instructions;
     uint32_t shared_size, local_size; /* that it declares */
-    bool has_loop, has_vector_path;
+    uint32_t vector_loops; /* that -DVECTORS adds to the source */
+    bool has_loop;
 } SimKernel;
 
 SimKernel *sim_translate(Job *job, const PtxModule *module, const PtxFunction *entry);

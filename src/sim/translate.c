@@ -406,7 +406,6 @@ SimKernel *sim_translate(Job *job, const PtxModule *module, const PtxFunction *e
     PUSH(job, program->routines, (Routine){entry});
     for (u32 i = 0; i < program->routines.count; i++)
         translate_routine(&l, i, &regions);
-    kernel->has_vector_path = program->points.count == ENTRY_POINT + 1 && write_vector_path(&l, &regions);
     kernel->local_size = program->routines.items[0].local_size;
 
     u32 reserved = (u32)round_up(kernel->shared_size, 16);
@@ -415,11 +414,13 @@ SimKernel *sim_translate(Job *job, const PtxModule *module, const PtxFunction *e
 
     ptx_support(&source);
     text_add(&source, embedded_file("sim/support/block.h"));
+    if (kernel->vector_loops)
+        text_add(&source, embedded_file("sim/support/row.h"));
     text_format(&source, "\nenum { RESERVED_SHARED = %u, DYNAMIC_SHARED = %u };\n", reserved,
                 program->dynamic_shared_start);
     text_add(&source, regions.chars);
-    text_format(&source, "\nRegion *const regions[] = {0, 0, %s", kernel->has_vector_path ? "by_rows" : "region2");
-    for (u32 i = ENTRY_POINT + 1; i < program->points.count; i++)
+    text_add(&source, "\nRegion *const regions[] = {0, 0");
+    for (u32 i = ENTRY_POINT; i < program->points.count; i++)
         text_format(&source, ", region%u", i);
     text_add(&source, "};\n");
     kernel->source = source.chars;

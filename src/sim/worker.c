@@ -85,7 +85,7 @@ static Layout layout_of(const Worker *worker, const SimLaunch *launch)
     layout.points = append(&layout.size, worker->warp_count * WARP_SIZE, sizeof(u32));
     layout.threads = append(&layout.size, count, sizeof(Thread));
     layout.shared = append(&layout.size, shared_size(launch), 1);
-    layout.frames = append(&layout.size, count, worker->frame_stride);
+    layout.frames = append(&layout.size, worker->program->has_columns ? COLUMN_LENGTH : count, worker->frame_stride);
     layout.local = append(&layout.size, count, worker->local_stride);
     layout.mail = append(&layout.size, count, MAIL_WORDS * sizeof(u32));
     return layout;
@@ -124,6 +124,8 @@ static Resident *set_up_resident(Worker *worker, u8 *memory)
     memcpy(r->block.ntid, size, sizeof r->block.ntid);
     memcpy(r->block.nctaid, launch->config.grid, sizeof r->block.nctaid);
 
+    if (worker->program->has_columns)
+        memset(r->frames, POISON, (size_t)COLUMN_LENGTH * entry->frame_size);
     for (u32 z = 0, i = 0; z < size[2]; z++) {
         for (u32 y = 0; y < size[1]; y++) {
             for (u32 x = 0; x < size[0]; x++, i++) {
