@@ -125,7 +125,7 @@ def test_nvcc_is_found_beside_the_package_or_asked_for(tmp_path):
 def test_make_builds_an_existing_project(device, tmp_path):
     nvcc = f"'{toolkit.package()}/bin/eft' nvcc"
     if need_device(device) == "cuda":
-        nvcc = f"nvcc -L'{Path(toolkit.program('nvcc')).parent}/../lib' -gencode arch=compute_75,code=compute_75"
+        nvcc = f"nvcc -L'{Path(toolkit.program('nvcc')).parent}/../lib' -arch=native"
     shutil.copytree(Path(__file__).parent / "cuda/project", tmp_path, dirs_exist_ok=True)
     output(run("make", f"NVCC={nvcc}", cwd=tmp_path))
     assert output(run(tmp_path / "program")) == PROJECT_OUTPUT

@@ -43,6 +43,8 @@ cudaError_t open_device(void);
 cudaError_t use_device(void);
 /* CUDA's word for a status of Eft's. A failure that the code alone does not explain is printed. */
 cudaError_t translate(eft_status status);
+/* Likewise for what a wait or a query found. Any failure is a fault, since the work queued after it was skipped. */
+cudaError_t translate_outcome(eft_status status);
 void forget_fault(void);
 /* Whether this process opened the device. A forked child has none of its threads. */
 bool is_owner(void);

@@ -141,21 +141,23 @@ static cudaError_t fault_error(void)
     }
 }
 
+cudaError_t translate_outcome(eft_status status)
+{
+    if (status == EFT_OK || status == EFT_NOT_READY)
+        return status == EFT_OK ? cudaSuccess : cudaErrorNotReady;
+    if (!fault) {
+        show_output();
+        explain("%s", eft_error_message());
+        fault = status == EFT_KERNEL_FAULT ? fault_error() : cudaErrorLaunchFailure;
+    }
+    return record(fault);
+}
+
 cudaError_t translate(eft_status status)
 {
-    switch (status) {
-    case EFT_OK: return cudaSuccess;
-    case EFT_NOT_READY: return cudaErrorNotReady;
-    case EFT_OUT_OF_MEMORY: return record(cudaErrorMemoryAllocation);
-    case EFT_KERNEL_FAULT:
-        if (!fault) {
-            show_output();
-            explain("%s", eft_error_message());
-            fault = fault_error();
-        }
-        return record(fault);
-    default: break;
-    }
+    if (status == EFT_OK)
+        return cudaSuccess;
+    REQUIRE(status != EFT_OUT_OF_MEMORY, cudaErrorMemoryAllocation);
     explain("%s", eft_error_message());
     switch (status) {
     case EFT_NOT_FOUND: return record(cudaErrorSymbolNotFound);
@@ -207,7 +209,7 @@ cudaError_t wait_for(eft_status (*wait)(void *), void *argument)
     pthread_mutex_unlock(&runtime_lock);
     eft_status status = wait(argument);
     pthread_mutex_lock(&runtime_lock);
-    CHECK_EFT(status);
+    CHECK(translate_outcome(status));
     return check_finished();
 }
 

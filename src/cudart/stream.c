@@ -36,7 +36,7 @@ static bool have_thread_stream_key;
 
 static bool is_busy(const Stream *stream)
 {
-    return translate(eft_stream_query(sim, stream->queue)) == cudaErrorNotReady;
+    return translate_outcome(eft_stream_query(sim, stream->queue)) == cudaErrorNotReady;
 }
 
 int count_busy_streams(void)
@@ -412,7 +412,7 @@ API cudaError_t cudaEventQuery(cudaEvent_t event)
 {
     ENTER();
     CHECK(check_event(event));
-    CHECK_EFT(eft_event_query(sim, event->event));
+    CHECK(translate_outcome(eft_event_query(sim, event->event)));
     return check_finished();
 }
 

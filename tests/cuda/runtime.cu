@@ -1,6 +1,7 @@
 // The runtime API: memory, streams, events, launches and errors.
 #include "check.h"
 
+#include <cassert>
 #include <thread>
 
 __global__ void store(int *to, int value) { *to = value; }
@@ -15,8 +16,10 @@ __global__ void add_one(int *values, int count)
 
 __global__ void wait_for_host(volatile int *flag)
 {
-    while (!*flag)
+    // It gives up after many seconds, so that a failing test ends.
+    for (long long start = clock64(); !*flag && clock64() - start < 30'000'000'000;)
         ;
+    assert(*flag);
 }
 
 // Holds a stream until the host opens it, so that order is tested without a clock.

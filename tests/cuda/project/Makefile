@@ -3,7 +3,7 @@ NVCC = nvcc
 FLAGS = -O2 -rdc=true --default-stream per-thread -gencode arch=compute_75,code=sm_75 -gencode=arch=compute_90,code=sm_90
 
 program: main.o kernels.o libtables.a
-	$(NVCC) $(FLAGS) main.o kernels.o -L. -ltables -lcudart -lcudadevrt -o $@
+	$(NVCC) $(FLAGS) main.o kernels.o -L. -ltables -lcudadevrt -o $@
 
 libtables.a: tables.o
 	$(NVCC) -lib $^ -o $@

@@ -1,5 +1,6 @@
 #include "project.h"
 
+#include <cassert>
 #include <cstdio>
 
 // The same private names as in tables.cu.
@@ -15,8 +16,10 @@ __global__ void lookup(int *out, int index)
 
 __global__ void wait_for_host(volatile int *flag)
 {
-    while (!*flag)
+    // It gives up after many seconds, so that a failing test ends.
+    for (long long start = clock64(); !*flag && clock64() - start < 30'000'000'000;)
         ;
+    assert(*flag);
 }
 
 void start_lookup(int *out, int index) { lookup<<<1, 2>>>(out, index); }

@@ -12,7 +12,7 @@ int main(int count, char **words)
     cudaMallocHost(&flag, sizeof *flag);
     *flag = 0;
 
-    // With one default stream for both threads, this would never end.
+    // With one default stream for both threads, the copy would wait for the kernel that waits for the host.
     start_waiting(flag);
     std::thread([&] {
         start_lookup(device, count > 1 ? atoi(words[1]) : 2);
