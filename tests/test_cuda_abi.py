@@ -21,8 +21,7 @@ HEADERS = "#include <cuda_runtime_api.h>\n"
 def includes():
     if folders := os.environ.get("EFT_TEST_CUDA_INCLUDE"):
         return [f"-I{folder}" for folder in folders.split(":")]
-    plan = run(toolkit.program("nvcc"), "--dryrun", "-c", "none.cu").stderr
-    return [re.search(r'#\$ INCLUDES="(.*?)"', plan)[1]]
+    return [f"-I{toolkit.root()}/include"]
 
 
 def preprocess(text, *flags):
@@ -76,17 +75,20 @@ def test_functions_match_their_prototypes(includes, version, tmp_path):
 
 @pytest.mark.parametrize("flags", [[], ["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"]])
 def test_every_call_links(includes, version, flags):
-    names = set(re.findall(r"extern [^;(]*?\b(cuda[A-Z]\w*)\(", preprocess(HEADERS, *includes, *flags)))
     library = ctypes.CDLL(toolkit.package() / "lib/libeft_cudart.so")
-    if version != 13000:  # the calls that Eft lacks are listed for one version; the linker names the others
-        names = {name for name in names if re.match(r"cuda(Malloc|Free|Memset|Event|Launch[KH]|GetDevice)", name)}
-    assert len(names) > 25
+    names = set(re.findall(r"extern [^;(]*?\b(cuda[A-Z]\w*)\(", preprocess(HEADERS, *includes, *flags)))
+    if version != 13000:
+        # The calls that Eft lacks are listed for one version. Those that it has must link under any new name.
+        sources = "".join(file.read_text() for file in SOURCE.glob("cudart/*.c"))
+        calls = " ".join(set(re.findall(r"\bcuda[A-Z]\w*", sources)))
+        names &= set(preprocess(f"{HEADERS}CALLS {calls}", *includes, *flags).split("CALLS")[-1].split())
+    assert len(names) > 75
     assert [name for name in sorted(names) if not hasattr(library, name)] == []
 
 
 def test_errors_read_as_nvidia_words_them(includes, version):
-    folder = Path(includes[0].removeprefix("-I")).parent / "lib"
-    theirs = ctypes.CDLL(folder / f"libcudart.so.{version // 1000}")
+    root = Path(includes[0].removeprefix("-I")).parent
+    theirs = ctypes.CDLL(next(root.glob(f"lib*/libcudart.so.{version // 1000}")))
     ours = ctypes.CDLL(toolkit.package() / "lib/libeft_cudart.so")
     codes = [int(code) for code in re.findall(r"X\(cuda\w+, (\d+), \"", (SOURCE / "cudart/tables.h").read_text())]
     assert len(codes) > 30

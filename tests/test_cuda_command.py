@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import struct
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -111,7 +112,7 @@ def test_nvcc_is_found_beside_the_package_or_asked_for(tmp_path):
         assert result.returncode != 0 and "pip install 'eft-lang[cuda]'" in result.stderr
 
     (site / "nvidia").mkdir()
-    (site / "nvidia/cu13").symlink_to(Path(toolkit.program("nvcc")).resolve().parent.parent)
+    (site / "nvidia/cu13").symlink_to(toolkit.root())
     assert "Cuda compilation tools" in output(run(command, "nvcc", "--version", env=nothing))
     assert "nvidia/cu13/bin/nvcc" in output(run(command, "info", env=nothing))
     output(run(command, "nvcc", source, "-o", tmp_path / "program"))
@@ -125,14 +126,14 @@ def test_nvcc_is_found_beside_the_package_or_asked_for(tmp_path):
 def test_make_builds_an_existing_project(device, tmp_path):
     nvcc = f"'{toolkit.package()}/bin/eft' nvcc"
     if need_device(device) == "cuda":
-        nvcc = f"nvcc -L'{Path(toolkit.program('nvcc')).parent}/../lib' -arch=native"
+        nvcc = f"nvcc -L'{toolkit.root()}/lib' -arch=native"
     shutil.copytree(Path(__file__).parent / "cuda/project", tmp_path, dirs_exist_ok=True)
     output(run("make", f"NVCC={nvcc}", cwd=tmp_path))
     assert output(run(tmp_path / "program")) == PROJECT_OUTPUT
 
     result = run(tmp_path / "program", 1 << 29)
     assert result.stdout.endswith("cudaErrorIllegalAddress\n")
-    assert device == "cuda" or "tables.cu:12:" in result.stderr
+    assert device == "cuda" or re.search(r"tables.cu:\d+: .*\n.*// out of the table", result.stderr)
 
 
 def plan(*options, **keywords):
@@ -191,9 +192,29 @@ def built(tmp_path_factory):
 
 @pytest.mark.parametrize("options", ["-cudart shared", "-cudart=none -lcudart_static", "-lcudart"])
 def test_every_name_for_the_runtime_links_ours(built, options, tmp_path):
-    theirs = Path(toolkit.program("nvcc")).parent.parent / "lib"
+    theirs = next(toolkit.root().glob("lib*/libcudart_static.a")).parent
     output(eft("nvcc", f"-L{theirs}", built / "program.o", *options.split(), "-o", tmp_path / "program"))
     assert output(run(tmp_path / "program")) == "11\n"
+
+
+def test_preloading_replaces_nvidias_shared_runtime(built, tmp_path):
+    theirs = next(toolkit.root().glob("lib*/libcudart.so.1?"))
+    output(run("c++", built / "program.o", theirs, f"-Wl,-rpath,{theirs.parent}", cwd=tmp_path))
+    env = {"LD_PRELOAD": "libeft_cudart.so", "LD_LIBRARY_PATH": str(toolkit.package() / "lib")}
+    assert output(run(tmp_path / "a.out", env=env)) == "11\n"
+
+
+def test_a_plug_in_can_be_closed_and_opened_again(tmp_path):
+    (tmp_path / "plug.cu").write_text(
+        "#include <cstdio>\n"
+        "__device__ int count = 5;\n"
+        '__global__ void show() { printf("%d\\n", count++); }\n'
+        'extern "C" void go() { show<<<1, 1>>>(); show<<<1, 1>>>(); cudaDeviceSynchronize(); }\n'
+    )
+    output(eft("nvcc", "-shared", "-Xcompiler", "-fPIC", "plug.cu", "-o", "plug.so", cwd=tmp_path))
+    once = "plug = ctypes.CDLL('./plug.so'); plug.go(); _ctypes.dlclose(plug._handle)\n"
+    script = "import ctypes, _ctypes\n" + once * 2
+    assert output(run(sys.executable, "-c", script, cwd=tmp_path)) == "5\n6\n5\n6\n"
 
 
 @pytest.mark.parametrize(

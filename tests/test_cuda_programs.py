@@ -71,9 +71,10 @@ def test_a_fault_shows_at_the_next_wait_and_sticks(case, comment, device):
     ("case", "comment"),
     [
         ("host_pointer_in_a_kernel", "wild store"),
-        ("one_past_the_end", "wild store"),
+        ("one_byte_past_the_end", "wild store"),
         ("reset_clears_a_fault", "wild store"),
         ("deadlock", "half a warp"),
+        ("divergent_barrier", "odd barrier"),
         ("missing_instruction", "texture"),
     ],
 )

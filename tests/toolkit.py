@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,11 @@ SEARCH_PATH = os.pathsep.join([os.environ["PATH"], *(f"{folder}/nvidia/cu13/bin"
 def program(name):
     """The path of "nvcc" or "ptxas"; without it, the calling test is skipped."""
     return shutil.which(name, path=SEARCH_PATH) or pytest.skip(f"no {name}: pip install 'eft-lang[cuda]'")
+
+
+def root():
+    """The folder that holds nvcc's bin, include and lib, even if the nvcc on PATH is a script that leads there."""
+    return Path(re.search(r"#\$ TOP=(.*)", run(program("nvcc"), "--dryrun", "-c", "none.cu").stderr)[1]).resolve()
 
 
 def package():

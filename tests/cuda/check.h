@@ -64,7 +64,10 @@ struct Case {
     Case *next;
     static inline Case *first;
 
-    Case(const char *name, void (*run)()) : name(name), run(run), next(first) { first = this; }
+    Case(const char *name, void (*run)()) : name(name), run(run), next(first)
+    {
+        first = this;
+    }
 };
 
 int main(int count, char **words)

@@ -26,7 +26,21 @@ __global__ void diverge(int *out)
         __syncthreads();
 }
 
-__global__ void greet() { printf("hello\n"); }
+__global__ void two_barriers(int *out)
+{
+    if (threadIdx.x % 2) {
+        __syncthreads(); // odd barrier
+        atomicAdd(out, 1);
+    } else {
+        out[1] = out[2];
+        __syncthreads();
+    }
+}
+
+__global__ void greet()
+{
+    printf("hello\n");
+}
 
 static void check_that_it_sticks(cudaError_t error)
 {
@@ -95,15 +109,21 @@ CASE(host_pointer_in_a_kernel)
     check_that_it_sticks(cudaErrorIllegalAddress);
 }
 
-CASE(one_past_the_end)
+CASE(one_byte_past_the_end)
 {
-    store<<<1, 1>>>(on_device<int>(100), 100);
+    store<<<1, 1>>>((int *)on_device<char>(403), 100);
     check_that_it_sticks(cudaErrorIllegalAddress);
 }
 
 CASE(deadlock)
 {
     diverge<<<1, 32>>>(on_device<int>());
+    check_that_it_sticks(cudaErrorLaunchFailure);
+}
+
+CASE(divergent_barrier)
+{
+    two_barriers<<<1, 32>>>(on_device<int>(3));
     check_that_it_sticks(cudaErrorLaunchFailure);
 }
 
@@ -145,9 +165,15 @@ CASE(host_reads_nothing_at_all)
     printf("%d\n", *nothing);
 }
 
-CASE(refusal_goes_unread) { greet<<<1, 2000>>>(); }
+CASE(refusal_goes_unread)
+{
+    greet<<<1, 2000>>>();
+}
 
-CASE(nobody_waits) { greet<<<1, 1>>>(); }
+CASE(nobody_waits)
+{
+    greet<<<1, 1>>>();
+}
 
 CASE(missing_call)
 {
@@ -178,7 +204,8 @@ CASE(misused_handles)
 
     OK(cudaStreamCreate(&stream));
     OK(cudaEventCreate(&event));
-    OK(cudaLaunchHostFunc(stream, [](void *) { from_callback = cudaDeviceSynchronize(); }, nullptr));
+    OK(cudaLaunchHostFunc(
+        stream, [](void *) { from_callback = cudaDeviceSynchronize(); }, nullptr));
     OK(cudaStreamSynchronize(stream));
     GIVES(cudaErrorNotPermitted, from_callback);
     OK(cudaStreamDestroy(stream));

@@ -10,7 +10,10 @@
 
 namespace cg = cooperative_groups;
 
-template <typename Body> __global__ void run(Body body) { body(); }
+template <typename Body> __global__ void run(Body body)
+{
+    body();
+}
 
 template <typename Body> void launch(dim3 grid, dim3 block, Body body, size_t shared_memory = 0)
 {
@@ -18,7 +21,10 @@ template <typename Body> void launch(dim3 grid, dim3 block, Body body, size_t sh
     FINISH();
 }
 
-__device__ int thread_number() { return blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ int thread_number()
+{
+    return blockIdx.x * blockDim.x + threadIdx.x;
+}
 
 CASE(three_dimensional_grids)
 {
@@ -132,8 +138,8 @@ CASE(shuffles_and_votes)
 
     launch(1, 64, [=] __device__ {
         int t = threadIdx.x;
-        seen[t] = {__shfl_sync(~0u, t, 5, 8),      __shfl_up_sync(~0u, t, 3),     __shfl_down_sync(~0u, t, 4, 16),
-                   __shfl_xor_sync(~0u, t, 9),     __all_sync(~0u, t < 40),       __any_sync(~0u, t == 40),
+        seen[t] = {__shfl_sync(~0u, t, 5, 8),      __shfl_up_sync(~0u, t, 3),   __shfl_down_sync(~0u, t, 4, 16),
+                   __shfl_xor_sync(~0u, t, 9),     __all_sync(~0u, t < 40),     __any_sync(~0u, t == 40),
                    __ballot_sync(~0u, t % 4 == 0), __match_any_sync(~0u, t / 8)};
         seen[t].wide = __shfl_xor_sync(~0u, t + 0.1, 1);
         if (t % 2)
@@ -167,7 +173,8 @@ CASE(atomics)
         __syncthreads();
         atomicAdd(&histogram[n % 8], 1);
         atomicAdd(&t->sum, n), atomicMin(&t->least, -n), atomicMax(&t->most, n), atomicOr(&t->bits, 1 << n % 20);
-        atomicInc(&t->wrapped, 6), atomicAdd(&t->wide, 1ull << 32), atomicAdd(&t->single, 0.5f), atomicAdd(&t->twice, 0.25);
+        atomicInc(&t->wrapped, 6), atomicAdd(&t->wide, 1ull << 32), atomicAdd(&t->single, 0.5f),
+            atomicAdd(&t->twice, 0.25);
         for (int old = 0, seen; (seen = atomicCAS(&t->by_swap, old, old + 2)) != old;)
             old = seen;
         __syncthreads();
@@ -238,8 +245,14 @@ CASE(mathematics)
     }
 }
 
-__device__ __noinline__ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
-__device__ int negated(int n) { return -n; }
+__device__ __noinline__ int fibonacci(int n)
+{
+    return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
+}
+__device__ int negated(int n)
+{
+    return -n;
+}
 __device__ int (*operations[])(int) = {fibonacci, negated};
 
 __device__ __noinline__ int from_next_thread(int *shared, int value)
@@ -250,14 +263,24 @@ __device__ __noinline__ int from_next_thread(int *shared, int value)
 }
 
 struct Shape {
-    __device__ virtual int area() const { return 0; }
-    __device__ virtual ~Shape() {}
+    __device__ virtual int area() const
+    {
+        return 0;
+    }
+    __device__ virtual ~Shape()
+    {
+    }
 };
 
 struct Square : Shape {
     int side;
-    __device__ explicit Square(int side) : side(side) {}
-    __device__ int area() const override { return side * side; }
+    __device__ explicit Square(int side) : side(side)
+    {
+    }
+    __device__ int area() const override
+    {
+        return side * side;
+    }
 };
 
 CASE(device_functions)

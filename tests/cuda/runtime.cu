@@ -4,9 +4,17 @@
 #include <cassert>
 #include <thread>
 
-__global__ void store(int *to, int value) { *to = value; }
-__global__ void append_digit(int *number, int digit) { *number = *number * 10 + digit; }
-__global__ void __launch_bounds__(64) narrow() {}
+__global__ void store(int *to, int value)
+{
+    *to = value;
+}
+__global__ void append_digit(int *number, int digit)
+{
+    *number = *number * 10 + digit;
+}
+__global__ void __launch_bounds__(64) narrow()
+{
+}
 
 __global__ void add_one(int *values, int count)
 {
@@ -34,7 +42,10 @@ struct Gate {
         OK(cudaGetLastError());
     }
 
-    void open() { *(volatile int *)flag = 1; }
+    void open()
+    {
+        *(volatile int *)flag = 1;
+    }
 };
 
 static cudaStream_t new_stream(unsigned flags = cudaStreamDefault)
@@ -409,7 +420,8 @@ CASE(callbacks_run_in_stream_order)
     *number = 0;
     Gate gate(stream);
     append_digit<<<1, 1, 0, stream>>>(number, 1);
-    OK(cudaLaunchHostFunc(stream, [](void *n) { *(int *)n = *(int *)n * 10 + 2; }, number));
+    OK(cudaLaunchHostFunc(
+        stream, [](void *n) { *(int *)n = *(int *)n * 10 + 2; }, number));
     append_digit<<<1, 1, 0, stream>>>(number, 3);
     auto callback = [](cudaStream_t from, cudaError_t status, void *n) {
         *(int *)n = *(int *)n * 10 + 4 * (from == stream && status == cudaSuccess);
@@ -469,7 +481,8 @@ CASE(kernel_attributes_and_occupancy)
     CHECK(attributes.sharedSizeBytes == 1024 && attributes.maxDynamicSharedSizeBytes == 47 << 10);
     OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, use_shared, 128, 60 << 10));
     CHECK(blocks == 0);
-    FAILS(cudaErrorInvalidValue, cudaFuncSetAttribute(use_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, 1 << 20));
+    FAILS(cudaErrorInvalidValue,
+          cudaFuncSetAttribute(use_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, 1 << 20));
     OK(cudaFuncSetAttribute(use_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, 60 << 10));
     OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, use_shared, 128, 60 << 10));
     use_shared<<<1, 1, 60 << 10>>>(result, (15 << 10) - 1);

@@ -5,7 +5,10 @@
 
 // The same private names as in tables.cu.
 static __device__ int calls;
-static __device__ __noinline__ int adjust(int value) { return value + 1000; }
+static __device__ __noinline__ int adjust(int value)
+{
+    return value + 1000;
+}
 
 __global__ void lookup(int *out, int index)
 {
@@ -22,5 +25,11 @@ __global__ void wait_for_host(volatile int *flag)
     assert(*flag);
 }
 
-void start_lookup(int *out, int index) { lookup<<<1, 2>>>(out, index); }
-void start_waiting(volatile int *flag) { wait_for_host<<<1, 1>>>(flag); }
+void start_lookup(int *out, int index)
+{
+    lookup<<<1, 2>>>(out, index);
+}
+void start_waiting(volatile int *flag)
+{
+    wait_for_host<<<1, 1>>>(flag);
+}

@@ -12,5 +12,8 @@ __device__ int look_up(int index);
 __device__ int from_neighbour(int value);
 
 // Both files have a copy, and one is kept.
-template <typename T> __device__ __noinline__ T twice(T value) { return value + value; }
+template <typename T> __device__ __noinline__ T twice(T value)
+{
+    return value + value;
+}
 #endif
