@@ -245,6 +245,20 @@ CASE(mathematics)
     }
 }
 
+CASE(directed_rounding)
+{
+    double *x = managed<double>(9), third = 0x1.5555555555555p-2, above = nextafter(third, 1);
+
+    x[0] = 3;
+    launch(1, 1, [=] __device__ {
+        x[1] = __ddiv_rd(1, x[0]), x[2] = __ddiv_ru(1, x[0]), x[3] = __ddiv_rd(-1, x[0]), x[4] = __ddiv_rz(-1, x[0]);
+        x[5] = __dadd_ru(x[0], 1e-30), x[6] = __dmul_rz(x[0], third), x[7] = __dmul_ru(x[0], above);
+        x[8] = x[0] + 1e-30;
+    });
+    CHECK(x[1] == third && x[2] == above && x[3] == -above && x[4] == -third);
+    CHECK(x[5] == nextafter(3.0, 4) && x[6] == nextafter(1.0, 0) && x[7] == nextafter(1.0, 2) && x[8] == 3);
+}
+
 __device__ __noinline__ int fibonacci(int n)
 {
     return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);

@@ -222,23 +222,30 @@ static inline f32 odd_single(f64 a)
     return f32_value(bits | (f32_value(bits) != a));
 }
 
+static inline void set_rounding(int mode)
+{
+#if defined(__x86_64__)
+    /* The default state, with the inexact flag up. Reading the old state or changing a flag costs ten times more. */
+    static const u32 states[] = {0x1fa0, 0x7fa0, 0x3fa0, 0x5fa0};
+    __asm__ volatile("ldmxcsr %0" : : "m"(states[mode]));
+#elif defined(__aarch64__)
+    extern int fesetround(int);
+    static const int modes[] = {0, 0xc00000, 0x800000, 0x400000};
+    fesetround(modes[mode]);
+#endif
+}
+
 /* Nothing is wider than f64, so the processor's own rounding mode does the work. */
 static inline f64 f64_directed(char operation, f64 a, f64 b, f64 c, int mode)
 {
-    extern int fesetround(int);
-#if defined(__x86_64__)
-    static const int modes[] = {0, 0xc00, 0x400, 0x800};
-#elif defined(__aarch64__)
-    static const int modes[] = {0, 0xc00000, 0x800000, 0x400000};
-#endif
     volatile f64 x = a, y = b, z = c, result;
 
-    fesetround(modes[mode]);
+    set_rounding(mode);
     result = operation == '*'   ? x * y
              : operation == '/' ? x / y
              : operation == 'r' ? __builtin_sqrt(x)
                                 : __builtin_fma(x, y, z);
-    fesetround(modes[TO_NEAREST]);
+    set_rounding(TO_NEAREST);
     return result;
 }
 
