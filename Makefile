@@ -9,7 +9,7 @@ BASE_PYTHON := $(shell command -v $(PYTHON))
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/build/python
 
-C_FILES = $(shell find bench examples include python src tests -name '*.[ch]')
+C_FILES = $(shell find bench examples include python src tests -name '*.[ch]' -o -name '*.cu')
 
 .PHONY: build demo test bench lint clean
 .NOTPARALLEL:
@@ -62,7 +62,7 @@ $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
 
 # PyTorch cannot load without its CUDA libraries, but it can without Triton, which is another gigabyte.
 $(VENV)/has-torch: $(VENV)/has-pip
-	$(PIP) --no-deps --no-compile torch
+	$(PIP) --no-deps torch
 	$(VENV)/bin/python -c 'import importlib.metadata as m; print(*m.requires("torch"), sep="\n")' > $@.txt
 	grep -v -e '^triton' -e 'extra ==' $@.txt | $(PIP) --no-warn-conflicts -r /dev/stdin
 	@touch $@

@@ -22,7 +22,7 @@ const Element elements[] = {
 
 static uint8_t scalar_named(const char *name)
 {
-    for (uint8_t scalar = EFT_INT1; scalar <= EFT_FLOAT64; scalar++)
+    for (eft_scalar scalar = EFT_INT1; scalar <= EFT_FLOAT64; scalar++)
         if (strcmp(name, elements[scalar].name) == 0)
             return scalar;
     return EFT_VOID;

@@ -41,7 +41,7 @@ static bool load_functions(void)
     void *library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
         return false;
-    for (uint8_t scalar = EFT_INT1; scalar <= EFT_FLOAT64; scalar++) {
+    for (eft_scalar scalar = EFT_INT1; scalar <= EFT_FLOAT64; scalar++) {
         uint32_t dtype = find_constant(library, "dtype_", elements[scalar].name);
         if (dtype < COUNT_OF(torch.scalars))
             torch.scalars[dtype] = scalar;
