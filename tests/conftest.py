@@ -50,7 +50,7 @@ class ReadOnlyView:
     """A tensor that says, as PyTorch cannot, that it must not be written."""
 
     def __init__(self, tensor):
-        self.tensor = tensor
+        self.tensor, self.dtype = tensor, tensor.dtype
         self.__cuda_array_interface__ = tensor.__cuda_array_interface__ | {"data": (tensor.data_ptr(), True)}
 
 
@@ -71,7 +71,7 @@ class GpuMirror:
         while isinstance(base.base, np.ndarray):
             base = base.base
         if id(base) not in self.copies:
-            host = base.reshape(-1, order="A").view(np.uint8)
+            host = base.ravel("K").view(np.uint8)
             self.copies[id(base)] = host, self.torch.from_numpy(host.copy()).cuda()
         host, gpu = self.copies[id(base)]
         start = value.ctypes.data - host.ctypes.data
