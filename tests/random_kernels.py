@@ -11,10 +11,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
 import reference_language as reference
 
 TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
 INPUT_SIZE, PROGRAMS, MAX_LANES, SCRATCH_SIZE = 1 << 14, 3, 1 << 12, 1 << 13
+DISTORTIONS = ("({} // 4)", "({} % 8)", "({} % n)", "({} >> 1)", "({} & 19)", "({} ^ 1)")
+DISTORTIONS += ("{}.to(tl.uint8).to(tl.int32)", "{}.to(tl.int8).to(tl.int32)")
 HEADER = "import eft\nimport eft.language as tl\n\n\n@eft.jit\n"
 
 
@@ -110,8 +113,7 @@ class Generator:
         fast = choice((len(shape) - 1, len(shape) - 1, 0))
         for axis in range(len(shape)):
             term = f"({self.axis_index(shape, axis)} + {choice(('0', '0', '0', '3', 'start', 'pid * 16'))})"
-            term = choice(["{}"] * 8 + ["({} // 4)", "({} % 8)", "({} % n)", "({} >> 1)", "({} & 19)", "({} ^ 1)",
-                                        "{}.to(tl.uint8).to(tl.int32)", "{}.to(tl.int8).to(tl.int32)"]).format(term)  # fmt: skip
+            term = choice(("{}",) * len(DISTORTIONS) + DISTORTIONS).format(term)
             terms.append(f"{term} * {choice((1, 1, 1, 1, 2, -1)) if axis == fast else choice(('stride', 32, 64, 0))}")
         return f"({' + '.join(terms)}){choice(('', '', '', '.to(tl.int64)'))}"
 

@@ -1,6 +1,7 @@
 """Random kernels of exactly defined results, against an independent evaluation in NumPy."""
 
 import pytest
+
 from random_kernels import check
 
 

@@ -10,13 +10,7 @@
  */
 static bool is_read_only(const Kernel *k, Ref pointer)
 {
-    for (Ref ref = 1; ref < k->tiles->insts.count; ref++) {
-        const Inst *in = inst(k->tiles, ref);
-        if ((in->op == OP_STORE || in->op == OP_ATOMIC) &&
-            may_alias(k->tiles, k->facts, pointer, in->args[ACCESS_POINTER]))
-            return false;
-    }
-    return !programs_communicate(k->tiles);
+    return is_never_written(k->tiles, k->facts, pointer) && !programs_communicate(k->tiles);
 }
 
 /* An instruction takes a cache operator or an eviction priority, not both. */

@@ -26,7 +26,7 @@ static Tile *operand_tiles(Kernel *k, Ref ref, const Layout *layout)
 
     for (uint32_t i = 0; i < in->count; i++) {
         Layout wanted = operand_layout(k, ref, i, layout);
-        tiles[i] = find_placement(k, in->args[i], &wanted)->tile;
+        tiles[i] = find_placement(k, operand_value(k, ref, i), &wanted)->tile;
     }
     return tiles;
 }
@@ -123,7 +123,11 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
     case OP_ELSE: ir_else(k->thread, walk->regions[in->owner]); break;
     case OP_FOR:
     case OP_LOOP: walk->regions[ref] = open_loop(k, ref, operands); break;
-    case OP_END: close_region(walk, in->owner); break;
+    case OP_END:
+        close_region(walk, in->owner);
+        if (k->lets_dots_lag && is_loop(inst(k->tiles, in->owner)->op))
+            await_dots(k);
+        break;
     case OP_LEAVE:
     case OP_REPEAT:
         values = slot_values(k, in->target, operands, &count);
@@ -134,6 +138,7 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
     case OP_STORE:
     case OP_ATOMIC: *tile = distribute_access(k, ref, operands); break;
     case OP_DOT: *tile = distribute_dot(k, ref, operands); break;
+    case OP_NATIVE: *tile = distribute_native(k, in, operands, &tile->layout); break;
     case OP_GATHER: *tile = distribute_gather(k, operands); break;
     case OP_HISTOGRAM: *tile = distribute_histogram(k, operands, &tile->layout); break;
     case OP_PRINT: distribute_print(k, in, operands, &tile->layout); break;
@@ -158,7 +163,10 @@ void distribute(Kernel *k)
     k->thread = ir_function(k->job, f->name);
     k->thread->params = f->params;
     k->thread_id = pure_ptx(k, I32, "mov.u32 $0, %tid.x;", 0, 0);
+    /* The shuffle tells the assembler that a warp's threads agree on it. */
+    k->warp_id = warp_shuffle(k, "idx", with(k, OP_SHR, k->thread_id, WARP_BITS), integer(k, I32, 0));
     for (Ref ref = 1; ref < f->insts.count; ref++) {
+        k->scratch_floor = scratch_floor(k, ref);
         k->thread->loc = inst(f, ref)->loc;
         for (Placement *placement = k->plans[ref].placements; placement; placement = placement->next)
             if (!placement->is_converted)

@@ -3,10 +3,7 @@
 
 #include "gpu/thread.h"
 
-enum {
-    SMALL_BUFFERS = 4 << 10, /* small exchanges take turns in this much, so that one need not wait for the last */
-    MAX_BUFFER = 32 << 10
-};
+enum { MAX_BUFFER = 32 << 10 };
 
 /* `to` has no register bit that the tile lacks. */
 static Tile rename_registers(Kernel *k, Tile tile, Layout to)
@@ -85,9 +82,7 @@ static Tile through_shared_memory(Kernel *k, Tile tile, const Layout *to)
     for (uint32_t round = 0; round < 1U << count_ones(rounds); round++) {
         uint32_t index = scatter_bits(round, rounds);
         Layout part = layout_fixing(to, rounds, index);
-        Staged staged = stage(k, tile_part(k, tile, rounds, index), &part,
-                              k->shared_next + size <= SMALL_BUFFERS ? k->shared_next : 0);
-        k->shared_next = staged.end;
+        Staged staged = stage(k, tile_part(k, tile, rounds, index), &part);
         await_staged(k, &staged);
         Tile fetched = fetch(k, &staged, &part);
         for (uint32_t number = 0; number < register_count(&part); number++)

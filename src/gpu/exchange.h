@@ -14,6 +14,7 @@ typedef struct Staged {
     uint32_t begin, end;
     uint32_t address[MAX_BITS]; /* what each index bit XORs into a lane's address */
     Run vector;                 /* the bits along which lanes are neighbours */
+    Ref shift;                  /* added to every address at run time, or 0 */
 } Staged;
 
 static inline Elem stored_elem(Elem elem)
@@ -21,10 +22,23 @@ static inline Elem stored_elem(Elem elem)
     return elem == I1 ? U8 : elem;
 }
 
-/* Writes a tile from byte `begin` on, arranged so that neither this nor a fetch in `reader` has bank conflicts. */
-Staged stage(Kernel *k, Tile tile, const Layout *reader, uint32_t begin);
-/* Writes a whole tile from byte 0 on, as an array. */
+/* Writes a tile to scratch, arranged so that neither this nor a fetch in `reader` has bank conflicts. */
+Staged stage(Kernel *k, Tile tile, const Layout *reader);
+/* Writes a whole tile to scratch, as an array. */
 Staged stage_in_order(Kernel *k, Tile tile);
+void write_staged(Kernel *k, Staged staged, Tile tile);
 /* Waits until the tile is there. Comes between stage and fetch. */
 void await_staged(Kernel *k, const Staged *staged);
 Tile fetch(Kernel *k, const Staged *staged, const Layout *layout);
+
+/* From the tile's start. */
+uint32_t staged_offset(const Staged *staged, uint32_t index);
+
+/* Where each thread has a lane, given where thread 0 has it. */
+typedef struct Addressing {
+    Ref base, offset;
+    uint32_t varying;
+} Addressing;
+
+Addressing address_threads(Kernel *k, const Staged *staged, const Layout *layout);
+Ref staged_address(Kernel *k, const Staged *staged, const Addressing *threads, uint32_t index);

@@ -32,10 +32,7 @@ static void run_if(Kernel *k, Ref condition, const char *text, const Ref *args, 
     Ref branch = ir_open_if(k->thread, condition);
 
     ptx(k, (Assembly){text, 0, true}, args, count, VOID, NULL);
-    ir_jump(k->thread, OP_LEAVE, branch, NULL, 0);
-    ir_else(k->thread, branch);
-    ir_jump(k->thread, OP_LEAVE, branch, NULL, 0);
-    ir_close(k->thread, branch, NULL);
+    ir_close_without_else(k->thread, branch);
 }
 
 /* vprintf finds its values in a buffer, each at its natural alignment. */

@@ -1,7 +1,8 @@
+#include "gpu/dot.h"
 #include "gpu/gpu.h"
-#include "gpu/kernel.h"
 
 enum { DEFAULT_WARPS = 4, MAX_REGISTER_BITS = 7 };
+enum { DEFAULT_STAGES = 3, MAX_UNASKED_STAGES = 5, MAX_STAGES = 12, RESERVED_SHARED = 1 << 10 };
 
 /* Only inline PTX can observe the warps. Otherwise `num_warps` yields where threads would idle or tiles would not fit
  * in registers.
@@ -21,17 +22,64 @@ static int choose_thread_bits(const Func *f, const eft_options *options)
     return MIN(MAX(MIN(asked, largest), MAX(needed, WARP_BITS)), MAX_THREAD_BITS);
 }
 
+/* The most that one block may have. */
+static uint32_t shared_limit(int capability)
+{
+    return (capability < 80 ? 64 : capability == 80 ? 163 : capability >= 90 && capability < 120 ? 227 : 99) << 10;
+}
+
+static int blocks_that_fit(const Kernel *k)
+{
+    return (int)((shared_limit(k->capability) + RESERVED_SHARED) / (k->shared_size + RESERVED_SHARED));
+}
+
+static Kernel *with_stages(const Kernel *start, int stages)
+{
+    Kernel *k = job_copy(start->job, start, sizeof *start);
+
+    build_pipelines(k, stages);
+    k->shared_size = allocate_buffers(k);
+    for (Ref ref = 1; ref < k->tiles->insts.count; ref++)
+        k->has_warpgroups |= inst(k->tiles, ref)->op == OP_DOT && describe_product(k, ref).engine == BY_WARPGROUP;
+    return k;
+}
+
+/* `num_stages` is a hint too: a pipeline gets a stage more if that costs no block its place, and fewer if it must. */
+static Kernel *lower(const Kernel *start, int stages)
+{
+    Kernel *k = with_stages(start, stages);
+
+    if (k->pipelines.count && stages < MAX_UNASKED_STAGES) {
+        Kernel *deeper = with_stages(start, stages + 1);
+        if (blocks_that_fit(deeper) >= MAX(blocks_that_fit(k), 1)) {
+            k = deeper;
+            stages++;
+        }
+    }
+    for (;; k = with_stages(start, --stages)) {
+        if (!blocks_that_fit(k) && k->pipelines.count)
+            continue;
+        choose_vector_bits(k);
+        plan_layouts(k);
+        distribute(k);
+        if (blocks_that_fit(k) || !k->pipelines.count)
+            return k;
+    }
+}
+
 GpuCode generate_ptx(const Func *f, const eft_options *options, int capability)
 {
-    Kernel *k = NEW(f->job, Kernel);
+    Kernel start = {f->job,
+                    f,
+                    analyze(f),
+                    capability,
+                    choose_thread_bits(f, options),
+                    options->max_registers,
+                    .declarations = {f->job}};
+    Kernel *k = lower(&start, MIN(MAX(options->num_stages ?: DEFAULT_STAGES, 2), MAX_STAGES));
     /* The prefix keeps a kernel's name clear of PTX's own words. */
     const char *entry = job_format(f->job, "eft_%s", plain_name(f->job, f->name));
 
-    *k = (Kernel){f->job, f, analyze(f), capability, choose_thread_bits(f, options), options->max_registers};
-    k->declarations.job = f->job;
-    choose_vector_bits(k);
-    plan_layouts(k);
-    distribute(k);
     place_barriers(k);
-    return (GpuCode){print_ptx(k, entry), entry, 1 << k->thread_bits, k->shared_size};
+    return (GpuCode){print_ptx(k, entry), entry, 1 << k->thread_bits, k->shared_size, k->boxes.items, k->boxes.count};
 }

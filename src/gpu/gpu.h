@@ -3,12 +3,33 @@
 
 #include "ir/ir.h"
 
-/* The entry runs one program a block. It has one parameter for each Param, of the element's size in memory. */
+/* `scale` times these Params, none of which is negative. */
+typedef struct GpuStride {
+    int64_t scale;
+    uint16_t params[4];
+    int count;
+} GpuStride;
+
+/* A rectangle that the kernel loads through a tensor map of four axes. The first two are exactly one box long, so the
+ * kernel cuts a box short, with zeros, by starting part of the way along them. The other two are as long as memory,
+ * with strides of 2^BOX_NEAR_BITS and 2^BOX_FAR_BITS bytes from BOX_BASE, so it can put the box at any address. One map
+ * thus serves every pointer and every mask, and only the stride between rows is the host's to find. */
+typedef struct GpuBox {
+    int elem_size, columns, rows; /* a row's bytes also name the swizzle */
+    GpuStride stride;             /* in bytes, modulo 2^BOX_STRIDE_BITS */
+} GpuBox;
+
+enum { BOX_BASE = 1 << 12, BOX_NEAR_BITS = 4, BOX_FAR_BITS = 34, BOX_STRIDE_BITS = 40, MAX_BOXES = 16 };
+
+/* The entry runs one program a block. It has one parameter for each Param, of the element's size in memory,
+ * and then a tensor map for each box. */
 typedef struct GpuCode {
     const char *ptx;
     const char *entry;
     int threads;
     size_t shared_size; /* dynamic */
+    const GpuBox *boxes;
+    size_t box_count;
 } GpuCode;
 
 /* `capability` is 90 for sm_90. */

@@ -4,6 +4,7 @@
  * scalars. That is IR too, so the builder folds and merges it, and what no store needs is never printed. */
 #pragma once
 
+#include "gpu/gpu.h"
 #include "gpu/layout.h"
 #include "ir/build.h"
 #include "opt/affine.h"
@@ -37,15 +38,23 @@ typedef struct Kernel {
     int thread_bits;
     int max_registers; /* 0 leaves it to the assembler */
 
+    LIST(struct Buffer *) buffers;
+    LIST(struct Pipeline *) pipelines;
+    LIST(struct Lease *) leases;
+    LIST(GpuBox) boxes;
+    bool has_warpgroups; /* some dot is a wgmma */
+
     /* For tiles of each size, by the index bit along which memory runs: how many bits a thread keeps together. */
     uint8_t vector_bits[MAX_BITS + 1][MAX_BITS];
     struct ValuePlan *plans;
 
     Func *thread;
-    Ref thread_id;
+    Ref thread_id, warp_id;
     LIST(Footprint) footprints;
     Text declarations; /* what the PTX needs before the entry */
-    uint32_t shared_size, shared_next;
+    uint32_t shared_size;
+    uint32_t scratch_floor, scratch_used; /* the shared memory above the buffers, which exchanges use */
+    bool lets_dots_lag;
 } Kernel;
 
 static inline Tile new_tile(Kernel *k, Layout layout)
@@ -58,7 +67,14 @@ static inline Elem tile_elem(const Kernel *k, const Tile *tile)
     return inst(k->thread, tile->values[0])->elem;
 }
 
+/* wgmma is for this architecture alone, not for later ones. */
+static inline bool is_hopper(const Kernel *k)
+{
+    return k->capability == 90;
+}
+
 /* The stages, in order. */
+void build_pipelines(Kernel *k, int stages);
 void choose_vector_bits(Kernel *k);
 void plan_layouts(Kernel *k);
 void distribute(Kernel *k);

@@ -56,6 +56,15 @@ static void find_access_home(const Kernel *k, Ref ref, ValuePlan *plan)
     plan->firmness = COALESCED;
 }
 
+static void find_buffer_home(const Kernel *k, const Inst *in, ValuePlan *plan)
+{
+    const Buffer *buffer = k->buffers.items[in->native.subject];
+    int widest = MIN(trailing_zeros(MAX_VECTOR_BYTES / elem_size(buffer->elem)), MAX(buffer->bits - k->thread_bits, 0));
+
+    adopt(plan, &k->plans[buffer->pipeline ? 0 : in->args[0]]);
+    adopt(plan, &(ValuePlan){filling_layout(k, buffer, buffer->pipeline ? buffer->vector_bits : widest), DEFAULTED});
+}
+
 static bool is_plain_load(const Inst *in)
 {
     return in->op == OP_LOAD && !in->access.is_volatile;
@@ -81,6 +90,8 @@ static ValuePlan find_home(const Kernel *k, Ref ref)
         find_view_home(k, in, &plan);
     } else if (in->op == OP_DOT) {
         adopt(&plan, &(ValuePlan){accumulator_layout(k, ref), TENSOR_CORE});
+    } else if (is_native(in, NATIVE_FILL) || is_native(in, NATIVE_COPY)) {
+        find_buffer_home(k, in, &plan);
     } else if (in->op == OP_CARRIED) {
         adopt(&plan, &k->plans[result(k->tiles, in->owner, in->index)]);
     } else if (in->op == OP_RESULT) {
@@ -140,10 +151,19 @@ static void request(Kernel *k, Ref ref, Layout layout)
     k->plans[ref].placements = placement;
 }
 
+Ref operand_value(const Kernel *k, Ref ref, uint32_t operand)
+{
+    if (inst(k->tiles, ref)->op != OP_DOT || operand == 2 || !input_buffer(k, ref, (int)operand))
+        return inst(k->tiles, ref)->args[operand];
+
+    const Inst *shared = inst(k->tiles, trace_input(k->tiles, ref, (int)operand).source);
+    return shared->count ? shared->args[0] : 0;
+}
+
 Layout operand_layout(const Kernel *k, Ref ref, uint32_t operand, const Layout *layout)
 {
     const Inst *in = inst(k->tiles, ref);
-    Ref region = region_set_by(k->tiles, ref), value = in->args[operand];
+    Ref region = region_set_by(k->tiles, ref), value = operand_value(k, ref, operand);
 
     if (lane_bits(k->tiles, value) == 0)
         return scalar_layout();
@@ -151,8 +171,10 @@ Layout operand_layout(const Kernel *k, Ref ref, uint32_t operand, const Layout *
         return k->plans[result(k->tiles, region, operand)].home;
     if (in->op == OP_VIEW)
         return layout_through(layout, &in->map);
+    if (in->op == OP_DOT && operand == 0)
+        return input_layout(k, ref, 0);
     /* These go through shared memory, from wherever they are. */
-    if ((in->op == OP_DOT && operand < 2) || ((in->op == OP_GATHER || in->op == OP_HISTOGRAM) && operand == 0))
+    if ((in->op == OP_GATHER || in->op == OP_HISTOGRAM) && operand == 0)
         return k->plans[value].firmness > HOMELESS ? k->plans[value].home
                                                    : default_layout(k, lane_bits(k->tiles, value));
     return *layout;
@@ -196,7 +218,7 @@ static void meet_requests(Kernel *k, Ref ref)
 
     for (Placement *placement = plan->placements; placement; placement = placement->next)
         for (uint32_t i = 0; i < in->count && !placement->is_converted; i++)
-            request(k, in->args[i], operand_layout(k, ref, i, &placement->tile.layout));
+            request(k, operand_value(k, ref, i), operand_layout(k, ref, i, &placement->tile.layout));
 }
 
 void plan_layouts(Kernel *k)

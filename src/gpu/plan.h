@@ -25,6 +25,8 @@ typedef struct ValuePlan {
     Placement *placements;
 } ValuePlan;
 
+/* What an instruction needs in registers for an operand. For a dot's input in a buffer, that is the round, or 0. */
+Ref operand_value(const Kernel *k, Ref ref, uint32_t operand);
 /* The layout in which an instruction that is computed in `layout` takes an operand. */
 Layout operand_layout(const Kernel *k, Ref ref, uint32_t operand, const Layout *layout);
 /* NULL if the plan does not hold the value so. */

@@ -3,7 +3,7 @@
  * i1 lives in a predicate and f16 in a 16-bit register. All else under 32 bits lives in a 32-bit one, extended by its
  * sign if it has one. In a template $0 is the result and $1 and up are the operands; $t is the first operand's
  * arithmetic type, $r the result's, and $b the type of the result's register. */
-#include "gpu/kernel.h"
+#include "gpu/buffer.h"
 #include "opt/opt.h"
 
 #include <inttypes.h>
@@ -60,6 +60,8 @@ typedef struct Printer {
     Text body;
     const bool *is_live;
     const char **names;
+    uint32_t *uses;
+    Ref *loops; /* the innermost one around each instruction */
     uint32_t counts[CLASS_COUNT];
     LIST(const char *) paths;
     const Place *place;
@@ -116,9 +118,10 @@ PRINTF_LIKE(2, 3) static void line(Printer *p, const char *format, ...)
     text_add(&p->body, "\n");
 }
 
-static void move(Printer *p, Ref to, Ref from)
+static const char *move(Printer *p, Elem elem, const char *to, const char *from)
 {
-    line(p, "mov.%s %s, %s;", classes[class_of(inst(p->f, to)->elem)].type, name(p, to), name(p, from));
+    line(p, "mov.%s %s, %s;", classes[class_of(elem)].type, to, from);
+    return to;
 }
 
 /* The results are `count` values from `first` on. */
@@ -230,13 +233,46 @@ static void print_value(Printer *p, Ref ref)
     }
 }
 
-/* A slot's register is its RESULT's. A loop copies it at the top, so the moves of one jump cannot disturb each other.
- */
-static void set_slots(Printer *p, Ref region, const Inst *in)
+static bool is_slot_of(Printer *p, Ref region, const char *value)
 {
     for (uint32_t slot = 0; slot < inst(p->f, region)->region.slots; slot++)
-        if (p->is_live[result(p->f, region, slot)])
-            move(p, result(p->f, region, slot), in->args[slot]);
+        if (p->names[result(p->f, region, slot)] == value)
+            return true;
+    return false;
+}
+
+/* A slot has one register, which its CARRIED and its RESULT share. What another slot needs of it is saved first. */
+static void set_slots(Printer *p, Ref region, const Inst *in)
+{
+    uint32_t count = inst(p->f, region)->region.slots;
+    const char **values = NEW_ARRAY(p->f->job, const char *, count);
+
+    for (uint32_t i = 0; i < count; i++) {
+        Ref slot = result(p->f, region, i);
+        if (!p->is_live[slot] || name(p, in->args[i]) == name(p, slot))
+            continue;
+        values[i] = name(p, in->args[i]);
+        if (is_slot_of(p, region, values[i]))
+            values[i] = move(p, inst(p->f, slot)->elem, new_register(p, inst(p->f, slot)->elem), values[i]);
+    }
+    for (uint32_t i = 0; i < count; i++)
+        if (values[i])
+            move(p, inst(p->f, result(p->f, region, i))->elem, name(p, result(p->f, region, i)), values[i]);
+}
+
+/* A result takes over its operand's register if nothing else wants what is there, in this round or a later one. */
+static void prepare_in_place(Printer *p, Ref ref)
+{
+    for (uint32_t i = 0; i < inst(p->f, ref)->assembly.results; i++) {
+        Ref old = inst(p->f, ref)->args[i];
+        const Inst *in = inst(p->f, old);
+        bool has_own_register = in->op != OP_CONST && in->op != OP_CAST && in->op != OP_BITCAST && in->op != OP_COUNTER;
+
+        if (has_own_register && p->uses[old] == 1 && old > p->loops[ref])
+            p->names[result(p->f, ref, i)] = name(p, old);
+        else
+            move(p, in->elem, name(p, result(p->f, ref, i)), name(p, old));
+    }
 }
 
 static void print_loop(Printer *p, Ref ref)
@@ -316,14 +352,31 @@ static void print_inst(Printer *p, Ref ref)
     if (!p->is_live[ref])
         return;
     print_place(p, in->loc);
+    if (in->op == OP_ASM && in->assembly.is_in_place)
+        prepare_in_place(p, ref);
     if (in->op == OP_CARRIED)
-        move(p, ref, result(p->f, in->owner, in->index));
+        p->names[ref] = name(p, result(p->f, in->owner, in->index));
     else if (in->op == OP_BARRIER)
         line(p, "bar.sync 0;");
     else if (in->op == OP_ASM)
         expand(p, in->assembly.text, in, ref + 1, in->assembly.results);
     else
         print_value(p, ref);
+}
+
+static void survey(Printer *p)
+{
+    Ref loop = 0;
+
+    p->uses = NEW_ARRAY(p->f->job, uint32_t, p->f->insts.count);
+    p->loops = NEW_ARRAY(p->f->job, Ref, p->f->insts.count);
+    for (Ref ref = 1; ref < p->f->insts.count; ref++) {
+        const Inst *in = inst(p->f, ref);
+        p->loops[ref] = loop;
+        loop = is_loop(in->op) ? ref : in->op == OP_END && in->owner == loop ? p->loops[loop] : loop;
+        for (uint32_t i = 0; i < in->count; i++)
+            p->uses[in->args[i]]++;
+    }
 }
 
 /* Predicates, vectors and addresses take no literals, so a constant that may end up in one gets a register. */
@@ -337,17 +390,15 @@ static void load_constants(Printer *p)
             const Inst *operand = inst(p->f, in->args[i]);
             if (operand->op != OP_CONST || p->names[in->args[i]] || !(is_assembly || operand->elem == I1))
                 continue;
-            p->names[in->args[i]] = new_register(p, operand->elem);
-            line(p, "mov.%s %s, %s;", classes[class_of(operand->elem)].type, p->names[in->args[i]],
-                 literal(p->f->job, operand));
+            p->names[in->args[i]] = move(p, operand->elem, new_register(p, operand->elem), literal(p->f->job, operand));
         }
     }
 }
 
-/* The targets that we tell apart; the driver compiles each for any later GPU. */
-static int target_of(int capability)
+/* The driver compiles a target without an `a` for any later GPU too. */
+static const char *target_of(const Kernel *k)
 {
-    return capability >= 90 ? 90 : capability >= 80 ? 80 : 75;
+    return k->has_warpgroups ? "sm_90a" : k->capability >= 90 ? "sm_90" : k->capability >= 80 ? "sm_80" : "sm_75";
 }
 
 const char *print_ptx(const Kernel *k, const char *entry)
@@ -356,6 +407,7 @@ const char *print_ptx(const Kernel *k, const char *entry)
     Printer p = {f, {k->job}, find_live(f), NEW_ARRAY(k->job, const char *, f->insts.count)};
     Text out = {k->job};
 
+    survey(&p);
     load_constants(&p);
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         Op op = inst(f, ref)->op;
@@ -366,14 +418,16 @@ const char *print_ptx(const Kernel *k, const char *entry)
     if (inst(f, f->insts.count - 1)->op != OP_LEAVE)
         line(&p, "ret;");
 
-    text_format(&out, ".version 7.8\n.target sm_%d\n.address_size 64\n\n", target_of(k->capability));
+    text_format(&out, ".version 8.0\n.target %s\n.address_size 64\n\n", target_of(k));
     text_add(&out, text_string(&k->declarations));
     if (k->shared_size)
-        text_add(&out, ".extern .shared .align 16 .b8 shared[];\n\n");
+        text_format(&out, ".extern .shared .align %d .b8 shared[];\n\n", k->buffers.count ? BUFFER_ALIGNMENT : 16);
     text_format(&out, ".visible .entry %s(", entry);
     for (uint32_t i = 0; i < f->params.count; i++)
         text_format(&out, "%s\n  .param .b%d param%u /* %s */", i ? "," : "", 8 * elem_size(f->params.items[i].elem), i,
                     plain_name(k->job, f->params.items[i].name));
+    for (uint32_t i = 0; i < k->boxes.count; i++)
+        text_format(&out, ",\n  .param .align 64 .b8 box%u[128]", i);
     text_format(&out, ")\n.reqntid %d\n", 1 << k->thread_bits);
     if (k->max_registers)
         text_format(&out, ".maxnreg %d\n", k->max_registers);

@@ -8,23 +8,16 @@
 
 #include <string.h>
 
-enum { BANK_BYTES = 4, ROW_BYTES = 128, MATRIX_BITS = 3 };
-
-static void extend(Run *run, uint32_t bits, int limit)
-{
-    FOR_EACH_BIT (bit, bits & ~run_bits(run))
-        if (run->length < limit)
-            run->bits[run->length++] = (uint8_t)bit;
-}
+enum { BANK_BYTES = 4, ROW_BYTES = 128, MATRIX_BITS = 3, SMALL_SCRATCH = 4 << 10 };
 
 /* ldmatrix gives a thread two neighbouring lanes of an 8x8 matrix. Four threads share a row of it, and eight a column.
  */
 static bool matrix_bits(const Layout *layout, Run *row, Run *column)
 {
     *row = *column = (Run){0};
-    extend(row, layout->registers, 1);
+    extend_run(row, layout->registers, 1);
     for (int t = 0; t < WARP_BITS; t++)
-        extend(t < 2 ? row : column, held_by(layout, t, t + 1), MATRIX_BITS);
+        extend_run(t < 2 ? row : column, held_by(layout, t, t + 1), MATRIX_BITS);
     return row->length == MATRIX_BITS && column->length == MATRIX_BITS && !(layout->offset & covered_bits(layout));
 }
 
@@ -49,7 +42,7 @@ static void arrange(Staged *staged, const Layout *writer, const Layout *reader)
     uint32_t all = covered_bits(writer), reading;
     Run order = {0}, row, column;
 
-    extend(&order, writer->registers & reader->registers, trailing_zeros(MAX_VECTOR_BYTES / size));
+    extend_run(&order, writer->registers & reader->registers, trailing_zeros(MAX_VECTOR_BYTES / size));
     reading = served_together(reader, size << order.length);
     if (size == 2 && order.length < MATRIX_BITS && matrix_bits(reader, &row, &column)) {
         bool is_transposed = leading_in(&column, writer->registers).length > leading_in(&row, writer->registers).length;
@@ -59,11 +52,11 @@ static void arrange(Staged *staged, const Layout *writer, const Layout *reader)
     staged->vector = order;
 
     uint32_t writing = served_together(writer, size << leading_in(&order, writer->registers).length);
-    extend(&order, all & ~writing & ~reading, trailing_zeros(MAX(BANK_BYTES / size, 1)));
+    extend_run(&order, all & ~writing & ~reading, trailing_zeros(MAX(BANK_BYTES / size, 1)));
     int first_bank = order.length, past_banks = trailing_zeros(ROW_BYTES / size);
-    extend(&order, writing, MAX_BITS);
-    extend(&order, reading, MAX_BITS);
-    extend(&order, all, MAX_BITS);
+    extend_run(&order, writing, MAX_BITS);
+    extend_run(&order, reading, MAX_BITS);
+    extend_run(&order, all, MAX_BITS);
 
     for (int i = 0, bank = first_bank; i < order.length; i++) {
         staged->address[order.bits[i]] = size << i;
@@ -74,10 +67,9 @@ static void arrange(Staged *staged, const Layout *writer, const Layout *reader)
         if (bank < past_banks)
             staged->address[order.bits[i]] |= size << bank++;
     }
-    staged->end = staged->begin + round_up(size << order.length, MAX_VECTOR_BYTES);
 }
 
-static uint32_t offset_of(const Staged *staged, uint32_t index)
+uint32_t staged_offset(const Staged *staged, uint32_t index)
 {
     uint32_t offset = 0;
 
@@ -86,31 +78,26 @@ static uint32_t offset_of(const Staged *staged, uint32_t index)
     return offset;
 }
 
-/* Where each thread has a lane, given where thread 0 has it. */
-typedef struct Addressing {
-    Ref base, offset;
-    uint32_t varying;
-} Addressing;
-
-static Addressing address_threads(Kernel *k, const Staged *staged, const Layout *layout)
+Addressing address_threads(Kernel *k, const Staged *staged, const Layout *layout)
 {
     uint32_t terms[MAX_THREAD_BITS], varying = 0;
 
     for (int t = 0; t < MAX_THREAD_BITS; t++)
-        varying |= terms[t] = offset_of(staged, held_by(layout, t, t + 1));
-    return (Addressing){shared_base(k), thread_function(k, terms), varying};
+        varying |= terms[t] = staged_offset(staged, held_by(layout, t, t + 1));
+    Ref base = staged->shift ? ir_binary(k->thread, OP_ADD, shared_base(k), staged->shift) : shared_base(k);
+    return (Addressing){base, thread_function(k, terms), varying};
 }
 
-static Ref address_of(Kernel *k, const Staged *staged, const Addressing *threads, uint32_t index)
+Ref staged_address(Kernel *k, const Staged *staged, const Addressing *threads, uint32_t index)
 {
-    uint32_t offset = offset_of(staged, index);
+    uint32_t offset = staged_offset(staged, index);
     Ref varying =
         ir_binary(k->thread, OP_ADD, threads->base, with(k, OP_XOR, threads->offset, offset & threads->varying));
 
     return with(k, OP_ADD, varying, staged->begin + (offset & ~threads->varying));
 }
 
-static void write_tile(Kernel *k, Staged staged, Tile tile)
+void write_staged(Kernel *k, Staged staged, Tile tile)
 {
     const Layout *layout = &tile.layout;
 
@@ -126,28 +113,39 @@ static void write_tile(Kernel *k, Staged staged, Tile tile)
         for (int i = 0; i < 1 << vector.length; i++)
             lanes[i] = ir_cast(k->thread, *tile_at(&tile, index | run_index(&vector, i)), stored_elem(staged.elem));
         Words words = pack(k, lanes, 1 << vector.length);
-        store_words(k, (Transfer){"st.shared", owner, address_of(k, &staged, &threads, index)}, &words);
+        store_words(k, (Transfer){"st.shared", owner, staged_address(k, &staged, &threads, index)}, &words);
     }
 }
 
-Staged stage(Kernel *k, Tile tile, const Layout *reader, uint32_t begin)
+/* Small tiles take turns in a few kilobytes, so that one need not wait until the last has been read. */
+static Staged take_scratch(Kernel *k, const Tile *tile)
 {
-    Staged staged = {tile_elem(k, &tile), begin};
+    Elem elem = tile_elem(k, tile);
+    uint32_t size = round_up(elem_size(stored_elem(elem)) << count_ones(covered_bits(&tile->layout)), MAX_VECTOR_BYTES);
+    uint32_t start = k->scratch_used + size <= SMALL_SCRATCH ? k->scratch_used : 0;
+
+    k->scratch_used = start + size;
+    return (Staged){elem, k->scratch_floor + start, k->scratch_floor + start + size};
+}
+
+Staged stage(Kernel *k, Tile tile, const Layout *reader)
+{
+    Staged staged = take_scratch(k, &tile);
 
     arrange(&staged, &tile.layout, reader);
-    write_tile(k, staged, tile);
+    write_staged(k, staged, tile);
     return staged;
 }
 
 Staged stage_in_order(Kernel *k, Tile tile)
 {
     int size = elem_size(stored_elem(tile_elem(k, &tile))), bits = count_ones(covered_bits(&tile.layout));
-    Staged staged = {tile_elem(k, &tile), 0, round_up(size << bits, MAX_VECTOR_BYTES)};
+    Staged staged = take_scratch(k, &tile);
 
     for (int bit = 0; bit < bits; bit++)
         staged.address[bit] = size << bit;
-    extend(&staged.vector, low_mask(bits), trailing_zeros(MAX_VECTOR_BYTES / size));
-    write_tile(k, staged, tile);
+    extend_run(&staged.vector, low_mask(bits), trailing_zeros(MAX_VECTOR_BYTES / size));
+    write_staged(k, staged, tile);
     return staged;
 }
 
@@ -164,7 +162,7 @@ static void fetch_matrices(Kernel *k, const Staged *staged, Tile *tile, const Ru
     Run places = is_transposed ? *row : *column, matrices = {0};
     Layout giving = tile->layout;
 
-    extend(&matrices, tile->layout.registers & ~pair, 2);
+    extend_run(&matrices, tile->layout.registers & ~pair, 2);
     for (int t = 0; t < WARP_BITS; t++) {
         int matrix = t - MATRIX_BITS;
         giving.thread[t] = (int8_t)(matrix < 0                 ? places.bits[t]
@@ -177,7 +175,7 @@ static void fetch_matrices(Kernel *k, const Staged *staged, Tile *tile, const Ru
     int count = 1 << matrices.length;
     for (uint32_t number = 0; number < register_count(&giving); number++) {
         uint32_t index = register_index(&giving, number);
-        Ref address = address_of(k, staged, &threads, index), lanes[8];
+        Ref address = staged_address(k, staged, &threads, index), lanes[8];
         Words words = {.count = count, .elem = U32};
         const char *text =
             job_format(k->job, "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, %s;", count,
@@ -213,7 +211,7 @@ Tile fetch(Kernel *k, const Staged *staged, const Layout *layout)
     for (uint32_t number = 0; number < register_count(&starts); number++) {
         uint32_t index = register_index(&starts, number);
         Words words = words_for(stored, 1 << vector.length);
-        load_words(k, (Transfer){"ld.shared", integer(k, I1, 1), address_of(k, staged, &threads, index)}, &words);
+        load_words(k, (Transfer){"ld.shared", integer(k, I1, 1), staged_address(k, staged, &threads, index)}, &words);
         unpack(k, &words, stored, lanes, 1 << vector.length);
         for (int i = 0; i < 1 << vector.length; i++)
             *tile_at(&tile, index | run_index(&vector, i)) = ir_cast(k->thread, lanes[i], staged->elem);

@@ -66,6 +66,9 @@ void ir_set_jump_values(Func *f, Ref jump, const Ref *values, uint32_t count);
  */
 void ir_close(Func *f, Ref region, Ref *results);
 
+/* Ends an IF that has no slots and nothing to do otherwise. */
+void ir_close_without_else(Func *f, Ref region);
+
 /* How many rounds Python's range(start, stop, step) makes, for any sign of step; none if step is 0. The operands are
  * scalars of one integer type of 32 or 64 bits, and the result is the unsigned type of that width. */
 Ref ir_range_count(Func *f, Ref start, Ref stop, Ref step);

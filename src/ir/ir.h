@@ -146,6 +146,18 @@ static inline bool is_jump(Op op)
     return op == OP_LEAVE || op == OP_REPEAT;
 }
 
+/* These get their values from their owner. */
+static inline bool is_frame(Op op)
+{
+    return op == OP_CARRIED || op == OP_COUNTER || op == OP_RESULT;
+}
+
+/* Each lane follows from one lane of each operand, so any lane can be computed alone, and anywhere. */
+static inline bool is_arithmetic(const Inst *in)
+{
+    return op_is(in->op, ELEMENTWISE) || in->op == OP_VIEW || (op_is(in->op, PURE) && in->count == 0);
+}
+
 static inline bool is_access(Op op)
 {
     return op == OP_LOAD || op == OP_STORE || op == OP_ATOMIC;

@@ -98,6 +98,14 @@ void ir_close(Func *f, Ref region, Ref *results)
         results[slot] = read_slot(f, OP_RESULT, region, slot, values[slot]);
 }
 
+void ir_close_without_else(Func *f, Ref region)
+{
+    ir_jump(f, OP_LEAVE, region, NULL, 0);
+    ir_else(f, region);
+    ir_jump(f, OP_LEAVE, region, NULL, 0);
+    ir_close(f, region, NULL);
+}
+
 Ref ir_range_count(Func *f, Ref start, Ref stop, Ref step)
 {
     Elem elem = inst(f, start)->elem, counting = integer_elem(elem_width(elem), false);

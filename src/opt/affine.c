@@ -409,6 +409,13 @@ uint32_t constant_bits(const Func *f, const Affine *facts, Ref ref)
     return flat_bits(&facts[ref], lane_bits(f, ref));
 }
 
+void extend_run(Run *run, uint32_t bits, int limit)
+{
+    FOR_EACH_BIT (bit, bits & ~run_bits(run))
+        if (run->length < limit)
+            run->bits[run->length++] = (uint8_t)bit;
+}
+
 Run find_run(const Func *f, const Affine *facts, Ref ref, int64_t unit)
 {
     return rising_run(&facts[ref], lane_bits(f, ref), unit);
@@ -426,4 +433,16 @@ bool may_alias(const Func *f, const Affine *facts, Ref a, Ref b)
 
     unsigned first = f->params.items[facts[a].param].alias_set, second = f->params.items[facts[b].param].alias_set;
     return !first || !second || first == second;
+}
+
+bool is_never_written(const Func *f, const Affine *facts, Ref pointer)
+{
+    for (Ref ref = 1; ref < f->insts.count; ref++) {
+        const Inst *in = inst(f, ref);
+        if ((in->op == OP_STORE || in->op == OP_ATOMIC) && may_alias(f, facts, pointer, in->args[ACCESS_POINTER]))
+            return false;
+        if (in->op == OP_ASM && in->assembly.has_effect)
+            return false;
+    }
+    return true;
 }

@@ -45,6 +45,9 @@ typedef struct Run {
     int length;
 } Run;
 
+/* Appends those of `bits` that it lacks, lowest first, until it has `limit`. */
+void extend_run(Run *run, uint32_t bits, int limit);
+
 static inline uint32_t run_bits(const Run *run)
 {
     uint32_t bits = 0;
@@ -71,3 +74,5 @@ int zeros_at_start(const Func *f, const Affine *facts, Ref ref, uint32_t bits);
 
 /* Whether two pointers, one of them written through, may reach the same byte. */
 bool may_alias(const Func *f, const Affine *facts, Ref a, Ref b);
+/* Whether no store or atomic of any program can reach what the pointer does. */
+bool is_never_written(const Func *f, const Affine *facts, Ref pointer);

@@ -67,9 +67,8 @@ const Func *close_inductions(const Func *f)
 
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
-        bool is_arithmetic = op_is(in->op, ELEMENTWISE) || in->op == OP_VIEW || (op_is(in->op, PURE) && !in->count);
 
-        inductions.changes_in[ref] = is_arithmetic ? 0 : ref;
+        inductions.changes_in[ref] = is_arithmetic(in) ? 0 : ref;
         for (uint32_t i = 0; i < in->count; i++)
             inductions.changes_in[ref] = MAX(inductions.changes_in[ref], inductions.changes_in[in->args[i]]);
     }

@@ -190,7 +190,6 @@ static void copy_arm(Rewrite *rw, Ref begin, Ref end)
 {
     for (Ref ref = begin; ref < end; ref++) {
         const Inst *in = inst(rw->from, ref);
-        bool is_frame = in->op == OP_CARRIED || in->op == OP_COUNTER || in->op == OP_RESULT;
 
         rw->to->loc = in->loc;
         if (is_jump(in->op)) {
@@ -202,7 +201,7 @@ static void copy_arm(Rewrite *rw, Ref begin, Ref end)
             if (!copy_region(rw, ref))
                 return;
             ref = in->region.end;
-        } else if (rw->is_live[ref] && !is_frame) {
+        } else if (rw->is_live[ref] && !is_frame(in->op)) {
             rw->map[ref] = rw->pass->visit ? rw->pass->visit(rw, ref) : rewrite_copy(rw, ref);
         }
     }

@@ -414,6 +414,18 @@ static eft_status entry_launch(eft_entry *base, const eft_entry_config *config, 
                 shared, config->stream, parameters, NULL);
 }
 
+/* No interleaving, and zeros outside the tensor, are both the constant 0; the swizzles count up from none. */
+static eft_status map_tensor(eft_device *device, const TensorShape *shape, TensorMap *map)
+{
+    static const int types[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+    static const uint32_t every_element[] = {1, 1, 1, 1, 1};
+
+    return CALL(device, cuTensorMapEncodeTiled, map, types[trailing_zeros(shape->elem_size)], shape->rank,
+                (void *)(uintptr_t)shape->base, shape->extents, shape->strides, shape->box, every_element, 0,
+                trailing_zeros(shape->swizzle / 16), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
+}
+
 /* Opening */
 
 static const DeviceOps cuda_ops = {.synchronize = synchronize,
@@ -439,7 +451,8 @@ static const DeviceOps cuda_ops = {.synchronize = synchronize,
                                    .ptx_variable = ptx_variable,
                                    .ptx_entry = ptx_entry,
                                    .entry_describe = entry_describe,
-                                   .entry_launch = entry_launch};
+                                   .entry_launch = entry_launch,
+                                   .map_tensor = map_tensor};
 
 /* For the calls that need no context. */
 #define ASK(name, ...) TRY(check(&gpu->device, driver.name(__VA_ARGS__), #name))

@@ -55,6 +55,12 @@ enum {
     CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6,
     CU_JIT_INPUT_PTX = 1,
 
+    CU_TENSOR_MAP_DATA_TYPE_UINT8 = 0,
+    CU_TENSOR_MAP_DATA_TYPE_UINT16 = 1,
+    CU_TENSOR_MAP_DATA_TYPE_UINT32 = 2,
+    CU_TENSOR_MAP_DATA_TYPE_UINT64 = 4,
+    CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
+
     CU_MEMORYTYPE_HOST = 1,
     CU_MEM_ATTACH_GLOBAL = 1,
     CU_MEMHOSTALLOC_PORTABLE = 1,
@@ -110,6 +116,8 @@ enum {
     X(cuFuncSetAttribute,        "",    CUfunction, int, int) \
     X(cuLaunchKernel,            "",    LAUNCH_PARAMETERS, void **) \
     X(cuLaunchCooperativeKernel, "",    LAUNCH_PARAMETERS) \
+    X(cuTensorMapEncodeTiled,    "",    void *, int, unsigned, void *, const uint64_t *, const uint64_t *, \
+      const uint32_t *, const uint32_t *, int, int, int, int) \
     X(cuThreadExchangeStreamCaptureMode, "", int *)
 /* clang-format on */
 

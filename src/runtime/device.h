@@ -3,6 +3,22 @@
 
 #include "base/status.h"
 
+/* What a GPU's tensor memory accelerator copies from: an array of up to five axes, the first of them contiguous. Lanes
+ * of a box that lie outside it are zero. */
+typedef struct TensorShape {
+    uint64_t base;
+    uint64_t strides[4]; /* in bytes, from the second axis on */
+    uint64_t extents[5];
+    uint32_t box[5];
+    uint8_t rank, elem_size;
+    uint8_t swizzle; /* the width in bytes, from 32 to 128; 16 is none */
+} TensorShape;
+
+/* The same in the device's own form, as a kernel takes it. */
+typedef struct TensorMap {
+    _Alignas(64) unsigned char bytes[128];
+} TensorMap;
+
 typedef struct DeviceOps {
     eft_status (*synchronize)(eft_device *);
 
@@ -33,6 +49,7 @@ typedef struct DeviceOps {
     eft_status (*ptx_entry)(eft_ptx *, const char *, eft_entry **);
     eft_status (*entry_describe)(eft_entry *, eft_entry_info *);
     eft_status (*entry_launch)(eft_entry *, const eft_entry_config *, void *const *);
+    eft_status (*map_tensor)(eft_device *, const TensorShape *, TensorMap *);
 } DeviceOps;
 
 /* Each kind of device starts its own structures with these three. */

@@ -113,7 +113,7 @@ typedef struct Binding {
     CpuArgument *values;
     Aliasing *aliasing;
     Span *spans;
-    void **parameters; /* room for a pointer to each value */
+    void **parameters; /* room for a pointer to each value, and MAX_BOXES more */
 } Binding;
 
 /* Sets `count` and `key_length` to upper bounds, and gives the bytes that bind_arguments needs for them. */
@@ -164,6 +164,8 @@ typedef struct CpuVariant {
 typedef struct GpuVariant {
     const char *entry_name;
     bool reaches_anywhere; /* some access is not through one known argument */
+    const GpuBox *boxes;
+    size_t box_count;
     eft_ptx *ptx;
     eft_entry *entry;
     int registers;

@@ -74,6 +74,24 @@ static eft_status launch_on_sim(eft_variant *variant, const eft_host *host, cons
     return status;
 }
 
+/* gpu.h explains the shape. */
+static eft_status map_box(eft_device *device, const GpuBox *box, const Binding *binding, TensorMap *map)
+{
+    uint64_t stride = box->stride.scale, reach = UINT64_C(1) << (BOX_FAR_BITS - BOX_NEAR_BITS);
+
+    for (int i = 0; i < box->stride.count; i++)
+        stride *= binding->values[box->stride.params[i]].bits;
+    TensorShape shape = {
+        .base = BOX_BASE,
+        .strides = {stride & low_mask(BOX_STRIDE_BITS), 1 << BOX_NEAR_BITS, UINT64_C(1) << BOX_FAR_BITS},
+        .extents = {box->columns, box->rows, reach, reach},
+        .box = {box->columns, box->rows, 1, 1},
+        .rank = 4,
+        .elem_size = box->elem_size,
+        .swizzle = box->elem_size * box->columns};
+    return device->ops->map_tensor(device, &shape, map);
+}
+
 static eft_status launch_ptx(eft_variant *variant, const eft_host *host, const Binding *binding)
 {
     const int64_t *grid = binding->config->grid;
@@ -85,6 +103,11 @@ static eft_status launch_ptx(eft_variant *variant, const eft_host *host, const B
     /* Narrow values start at the same address, on these little-endian machines. */
     for (size_t i = 0; i < binding->count; i++)
         binding->parameters[i] = &binding->values[i].bits;
+    TensorMap maps[MAX_BOXES];
+    for (size_t i = 0; i < variant->gpu.box_count; i++) {
+        TRY(map_box(variant->device, &variant->gpu.boxes[i], binding, &maps[i]));
+        binding->parameters[binding->count + i] = &maps[i];
+    }
     if (variant->device->info.kind == EFT_DEVICE_SIM)
         return launch_on_sim(variant, host, binding, &config);
     return variant->device->ops->entry_launch(variant->gpu.entry, &config, binding->parameters);

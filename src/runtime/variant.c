@@ -138,6 +138,8 @@ static void generate_for_gpu(Compilation *c, eft_variant *variant, const Func *f
     variant->info.threads = code.threads;
     variant->info.shared_memory = code.shared_size;
     variant->gpu.entry_name = keep_string(f->job, &c->kept, code.entry);
+    variant->gpu.boxes = keep(f->job, &c->kept, code.boxes, code.box_count * sizeof *code.boxes);
+    variant->gpu.box_count = code.box_count;
     variant->gpu.reaches_anywhere = variant->device->info.kind == EFT_DEVICE_SIM && reaches_anywhere(f);
 }
 
