@@ -1,6 +1,6 @@
 """One side of a comparison, in a process of its own, so that no side's threads, caches or imports touch another's."""
 
-import importlib.util
+import importlib
 import multiprocessing
 import os
 import statistics
@@ -13,19 +13,17 @@ from unittest.mock import Mock
 
 
 def load_workloads(package: ModuleType) -> ModuleType:
-    """A fresh copy of workloads.py, whose kernels belong to `package`."""
-    spec = importlib.util.find_spec("workloads")
-    workloads = importlib.util.module_from_spec(spec)
+    """Imports workloads.py, and more_workloads.py to add its cases, with kernels that belong to `package`."""
     names = {"triton": package, "triton.language": package.language}
     before = {name: sys.modules.pop(name) for name in names if name in sys.modules}
     sys.modules.update(names)
     try:
-        spec.loader.exec_module(workloads)
+        importlib.import_module("more_workloads")
     finally:
         for name in names:
             del sys.modules[name]
         sys.modules.update(before)
-    return workloads
+    return sys.modules["workloads"]
 
 
 def wall_seconds(run: Callable[[], object], wait: Callable[[], None]) -> float:

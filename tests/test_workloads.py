@@ -1,6 +1,7 @@
 """The benchmark's kernels are right, at their ragged small size, on every device."""
 
 import functools
+import sys
 
 import pytest
 
@@ -23,9 +24,10 @@ workloads = load_workloads(eft)
 
 @pytest.mark.parametrize("name", workloads.CASES)
 def test_workload(name, launch, monkeypatch):
-    for kernel in [kernel for kernel in vars(workloads) if kernel.endswith("_kernel")]:
+    module = sys.modules[workloads.CASES[name].__module__]
+    for kernel in [kernel for kernel in vars(module) if kernel.endswith("_kernel")]:
         options = {"device": launch.device} | launch.options
-        monkeypatch.setattr(workloads, kernel, WithOptions(getattr(workloads, kernel), options))
+        monkeypatch.setattr(module, kernel, WithOptions(getattr(module, kernel), options))
     torch.manual_seed(0)
     case = workloads.CASES[name]("cuda" if launch.device == "cuda" else "cpu", "small")
     case.poison()
