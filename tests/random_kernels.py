@@ -3,6 +3,7 @@
 python tests/random_kernels.py DEVICE FIRST_SEED COUNT     tries more seeds than the test suite does
 """
 
+import contextlib
 import importlib.util
 import math
 import random
@@ -15,7 +16,7 @@ import numpy as np
 import reference_language as reference
 
 TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
-INPUT_SIZE, PROGRAMS, MAX_LANES, SCRATCH_SIZE = 1 << 14, 3, 1 << 12, 1 << 13
+INPUT_SIZE, SCRATCH_SIZE = 1 << 14, 1 << 13
 DISTORTIONS = ("({} // 4)", "({} % 8)", "({} % n)", "({} >> 1)", "({} & 19)", "({} ^ 1)")
 DISTORTIONS += ("{}.to(tl.uint8).to(tl.int32)", "{}.to(tl.int8).to(tl.int32)")
 HEADER = "import eft\nimport eft.language as tl\n\n\n@eft.jit\n"
@@ -26,14 +27,19 @@ class Generator:
         self.random = random.Random(seed)
         self.types = ["int32", *self.random.sample(TYPES[:4] + TYPES[5:], 2)]
         self.scalars = {
-            "n": self.random.choice((0, 1, 48, 77, 256, 1000, 4096)),
-            "stride": self.random.choice((1, 16, 33, 64, 128)),
+            "n": self.random.choice((0, 1, 48, 77, 256, 1000, 1002, 4096)),
+            "stride": self.random.choice((1, 16, 33, 36, 64, 128)),
             "start": self.random.choice((-64, -5, 0, 1, 16, 31)),
         }
         self.shift = self.random.choice((0, 0, 0, 1, 2))
         self.num_warps = self.random.choice((1, 2, 4, 4, 8))
         self.seed, self.names, self.output_size = seed, 0, 0
-        self.lines, self.values = ["pid = tl.program_id(0)"], {}
+        # One kernel in three has small tiles and a long grid, so that a GPU packs it. Only its last programs work.
+        self.idle = self.random.choice((1 << 12, 1 << 15, 1 << 15, 1 << 19)) if seed % 3 == 2 else 0
+        self.programs, self.lane_bits = (self.random.choice((11, 16)), 8) if self.idle else (3, 12)
+        self.lines, self.values = [f"pid = tl.program_id(0) - {self.idle}"], {}
+        if self.idle:
+            self.lines += ["if pid < 0:", "    return"]
         for _ in range(self.random.randint(4, 22)):
             self.attempt(self.statement)
         for name in list(self.values)[-6:]:
@@ -48,7 +54,7 @@ class Generator:
             low, high = (-3, 4) if name.startswith("float") else (0 if name[0] == "u" else -100, 100)
             arguments[f"in_{name}"] = random.integers(low, high, INPUT_SIZE + self.shift).astype(name)[self.shift :]
             arguments[f"out_{name}"] = np.zeros(self.output_size + 1, name)
-        return arguments | {"scratch": np.arange(PROGRAMS * SCRATCH_SIZE, dtype=np.int32)} | self.scalars
+        return arguments | {"scratch": np.arange(self.programs * SCRATCH_SIZE, dtype=np.int32)} | self.scalars
 
     def source(self):
         return f"def kernel({', '.join(self.arguments())}):\n" + "".join(f"    {line}\n" for line in self.lines)
@@ -56,13 +62,13 @@ class Generator:
     def evaluate(self):
         """The arrays afterwards, and the last program's variables."""
         arguments = self.arguments()
-        code = compile("\n".join(self.lines), "<kernel>", "exec")
-        for reference.program in range(PROGRAMS):
+        code = compile("\n".join(self.lines).replace("return", "raise StopIteration"), "<kernel>", "exec")
+        for reference.program in range(self.idle, self.idle + self.programs):
             scope = {
                 name: reference.Pointer(value) if isinstance(value, np.ndarray) else reference.Tile(np.int32(value))
                 for name, value in arguments.items()
             }
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), contextlib.suppress(StopIteration):
                 exec(code, {"tl": reference, "range": reference.loop}, scope)
         return arguments, {name: value.lanes for name, value in scope.items() if name[0] == "v"}
 
@@ -72,7 +78,7 @@ class Generator:
         try:
             self.lines = before + make()
             _, values = self.evaluate()
-            if any(value.size > MAX_LANES for value in values.values()):
+            if any(value.size > 1 << self.lane_bits for value in values.values()):
                 raise reference.Undefined("too large")
             self.values = values
         except (reference.Undefined, ValueError, IndexError):
@@ -90,7 +96,7 @@ class Generator:
         return name, self.values[name]
 
     def shape(self, lanes=None, rank=None):
-        bits = int(math.log2(lanes)) if lanes else self.random.randint(1, 11)
+        bits = int(math.log2(lanes)) if lanes else self.random.randint(1, self.lane_bits - 1)
         cuts = sorted(self.random.randint(0, bits) for _ in range((rank or self.random.randint(1, 3)) - 1))
         return tuple(1 << (b - a) for a, b in zip([0, *cuts], [*cuts, bits]))
 
@@ -117,6 +123,10 @@ class Generator:
             terms.append(f"{term} * {choice((1, 1, 1, 1, 2, -1)) if axis == fast else choice(('stride', 32, 64, 0))}")
         return f"({' + '.join(terms)}){choice(('', '', '', '.to(tl.int64)'))}"
 
+    def rounds(self):
+        """A small number. One that differs among programs keeps a loop from being packed."""
+        return "(n % 7)" if self.idle and self.random.random() < 0.9 else "pid"
+
     def like(self, value):
         """An expression of this type that broadcasts to this shape."""
         fits = lambda other: (
@@ -133,6 +143,7 @@ class Generator:
     def statement(self):
         kinds = [self.load] * 2 + [self.arithmetic] * 4 + [self.view] * 4 + [self.fold] * 3
         kinds += [self.gather, self.loop, self.pointer_loop, self.branch, self.round_trip, self.dot, self.indices]
+        kinds += [self.stream, self.stream, self.nested_branches]
         return self.random.choice(kinds if self.values else [self.load])()
 
     def indices(self):
@@ -198,10 +209,10 @@ class Generator:
 
     def loop(self):
         (name, value), carried, index = self.pick(), self.name(), self.name("i")
-        bounds = self.random.choice(("3", "1", "0, n, 1024", "start, 3, 32", "pid", "5, pid, -2"))
+        bounds = self.random.choice(("3", "1", "0, n, 1024", "start, 3, 32", self.rounds(), f"5, {self.rounds()}, -2"))
         lines = [f"{carried} = {name}", f"for {index} in range({bounds}):"]
         if self.random.random() < 0.3:
-            lines += [f"    if {index} == pid:", f"        {self.random.choice(('break', 'continue'))}"]
+            lines += [f"    if {index} == {self.rounds()}:", f"        {self.random.choice(('break', 'continue'))}"]
         if value.ndim and self.random.random() < 0.5:
             axis = self.random.randrange(value.ndim)
             other = self.random.choice((f"tl.flip({carried}, {axis})", f"tl.max({carried}, {axis}, keep_dims=True)"))
@@ -213,7 +224,7 @@ class Generator:
         return [
             f"{pointer} = in_{source} + {self.index(shape)}",
             f"{total} = tl.full({shape}, 0, tl.{source})",
-            f"for {self.name('i')} in range(pid + 1):",
+            f"for {self.name('i')} in range({self.rounds()} + 1):",
             f"    {total} += tl.load({pointer})",
             f"    {pointer} += {self.random.choice(('1', '16', 'stride', self.dense_index(shape)))}",
         ]
@@ -223,6 +234,34 @@ class Generator:
         condition = self.random.choice(("pid == 1", "stride == 1", "pid < start"))
         arms = [f"    {result} = {self.combined(name, value)}" for _ in range(2)]
         return [f"if {condition}:", arms[0], "else:", arms[1]]
+
+    def nested_branches(self):
+        (name, value), result, choice = self.pick(), self.name(), self.random.choice
+        conditions = ("pid % 2 == 0", "pid < 7", "stride > 33", "tl.load(in_int32 + pid) < 0", "n < start")
+        inner = choice(([f"{result} = {self.combined(name, value)}"], self.round_trip()[:1], self.stream("w")))
+        inner = [f"if pid == {self.programs - 2}:", "    return"] if self.random.random() < 0.2 else inner
+        return [
+            f"{result} = {name}",
+            f"if {choice(conditions)}:",
+            f"    if {choice(conditions)}:",
+            *(f"        {line}" for line in inner),
+            f"    {result} = {self.combined(result, value)}",
+        ]
+
+    def stream(self, prefix="v"):
+        """A loop whose loads could start early, unless its own stores feed them."""
+        choice, shape, total, index = self.random.choice, self.shape(), self.name(prefix), self.name("i")
+        own, at = f"scratch + pid * {SCRATCH_SIZE}", self.dense_index(shape)
+        start = choice((f"{index} * stride", f"{index} * 16", f"(tl.load(in_int32 + {index}) & 31) * 16"))
+        source = choice((own, *(f"in_{name}" for name in self.types)))
+        loaded = f"tl.load({source} + {start} + {at}{choice(('', f', {at} + {index} < n, 1'))}).to(tl.int32)"
+        folded = f"tl.sum({total}, {self.random.randrange(len(shape))}, keep_dims=True)"
+        return [
+            f"{total} = tl.full({shape}, 0, tl.int32)",
+            f"for {index} in range({choice(('n % 7', '8', '5', '2, stride, 15', self.rounds()))}):",
+            f"    {total} = {total} * 3 + {loaded} + {choice(('0', '0', folded))}",
+            *choice(([], [f"    tl.store({own} + {index} * 16 + 16 + {at}, {total})"])),
+        ]
 
     def round_trip(self):
         """Writes the program's own scratch, and reads it back by other lanes."""
@@ -240,7 +279,7 @@ class Generator:
         value = self.values[name]
         kind = type_name(value) if type_name(value) in self.types else "int32"
         start = self.output_size + self.random.choice((0, 0, 0, 1))
-        self.output_size += PROGRAMS * value.size + 15 & -16
+        self.output_size += self.programs * value.size + 15 & -16
         self.output_size += 16
         at = self.dense_index(value.shape)
         mask = f", {at} < n" if value.ndim and self.random.random() < 0.2 else ""
@@ -259,7 +298,7 @@ def check(launch, seed, folder):
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
 
     (expected, _), arguments = generator.evaluate(), generator.arguments()
-    launch(module.kernel, (PROGRAMS,), num_warps=generator.num_warps, **arguments)
+    launch(module.kernel, (generator.idle + generator.programs,), num_warps=generator.num_warps, **arguments)
     for name, value in arguments.items():
         np.testing.assert_array_equal(value, expected[name], f"{name} of {path}, with {generator.scalars}")
 

@@ -74,7 +74,9 @@ def test_annotations(launch):
     out = np.zeros(6)
     first = launch(annotated, (1,), out, 1, 0.1, -128, 0.1, 2**32 - 1, 7)
     assert out.tolist() == [2**40, 0.1, -128, float(np.float16(0.1)), 2**32 - 1, 1]
-    assert launch(annotated, (1,), out, 3, 5, 16, True, True, False) is first
+    assert launch(annotated, (1,), out, 3, 5, -16, True, 2**32 - 3, False) is first
+    assert out.tolist() == [3 * 2**40, 5, -16, 1, 2**32 - 3, 0]
+    launch(annotated, (1,), out, 3, 5, 16, True, True, False)
     assert out.tolist() == [3 * 2**40, 5, 16, 1, 1, 0]
     for arguments, message in [
         ((1, 0.1, 128, 0.1, 1, 1), "'c' is annotated as i8, which cannot hold 128"),
@@ -161,9 +163,10 @@ def test_facts_select_variants():
         found = [id(kernel.warmup(array, value, grid=(programs,))) for array, value, programs in launches]
         return [found.index(variant) for variant in found]
 
-    launches = [(out, 2, 1), (out[4:], -7, 2**19), (out, 1, 1), (out, 16, 1), (out, 0, 1), (out[1:], 2, 1)]
+    launches = [(out, 2, 1), (out[4:], 7, 2**19), (out, 1, 1), (out, 16, 1), (out, 0, 1), (out[1:], 2, 1)]
     launches += [(out, 2, 2**19 + 1), (out, 2**40 + 1, 1), (out, 0.5, 1), (out, 1.0, 1), (out[:0], 2, 0)]
-    assert classes(put, launches) == [0, 0, 2, 3, 3, 5, 6, 7, 8, 8, 0]
+    launches += [(out, -7, 1), (out, 2**30 + 1, 1)]
+    assert classes(put, launches) == [0, 0, 2, 3, 3, 5, 6, 7, 8, 8, 0, 11, 11]
     assert classes(eft.jit(put.fn, do_not_specialize=["out", "value"]), launches[:6]) == [0] * 6
     assert classes(eft.jit(put.fn, do_not_specialize_on_alignment=[1]), launches[:6]) == [0, 0, 2, 0, 0, 5]
 
@@ -346,7 +349,8 @@ def test_threads(device):
         return variants
 
     with concurrent.futures.ThreadPoolExecutor(6) as threads:
-        assert len({id(variant) for variants in threads.map(work, range(6)) for variant in variants}) == 2
+        found = {id(variant) for variants in threads.map(work, range(6)) for variant in variants}
+    assert len(found) == (2 if device == "cpu" else 4)  # a GPU tells the short grids from the long
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -4,11 +4,6 @@
  * masks are known to be full and addresses in bounds, then in general for whatever is left. */
 #include "cpu/emit.h"
 
-static bool is_fold(Op op)
-{
-    return op == OP_REDUCE || op == OP_SCAN;
-}
-
 /* The bits at which an axis of one of the nest's tiles starts. */
 static uint32_t axis_starts(const Emitter *e, Ref ref)
 {

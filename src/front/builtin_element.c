@@ -154,6 +154,7 @@ const Native element_natives[] = {
     {"_fast_sqrt", "x", call_primitive, OP_FAST_SQRT},
     {"_fast_rsqrt", "x", call_primitive, OP_FAST_RSQRT},
     {"_fast_exp2", "x", call_primitive, OP_FAST_EXP2},
+    {"_gradual_exp2", "x", call_primitive, OP_GRADUAL_EXP2},
     {0},
 };
 

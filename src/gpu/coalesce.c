@@ -1,6 +1,10 @@
 #include "gpu/coalesce.h"
 
-enum { SECTOR_BYTES = 32 };
+#include "gpu/profile.h"
+
+#include <string.h>
+
+enum { SECTOR_BYTES = 32, LINE_BYTES = 128, MAX_VECTOR_BITS = 4, BUSY_WEIGHT = 8 };
 
 static Ref pointer_of(const Kernel *k, Ref access)
 {
@@ -12,6 +16,15 @@ static int size_of(const Kernel *k, Ref access)
     return elem_size(inst(k->tiles, inst(k->tiles, access)->args[ACCESS_VALUE])->elem);
 }
 
+/* Only sm_90 has atomics on vectors, and only to add floats. */
+static int most_bytes(const Kernel *k, Ref access)
+{
+    const Inst *in = inst(k->tiles, access);
+    bool has_vectors = k->capability >= 90 && is_float(in->elem) && in->elem != F64 && in->access.atomic == ATOMIC_ADD;
+
+    return in->op != OP_ATOMIC || has_vectors ? MAX_VECTOR_BYTES : 0;
+}
+
 /* The start of the pointer's run that is aligned, under one mask, and within `available`. */
 static Run vector_within(const Kernel *k, Ref access, uint32_t available)
 {
@@ -19,8 +32,8 @@ static Run vector_within(const Kernel *k, Ref access, uint32_t available)
     int size = size_of(k, access), length = 0;
     Run run = find_run(k->tiles, k->facts, pointer_of(k, access), size);
 
-    available &= in->op == OP_ATOMIC ? 0 : constant_bits(k->tiles, k->facts, in->args[ACCESS_MASK]);
-    while (length < run.length && size << length < MAX_VECTOR_BYTES && available >> run.bits[length] & 1)
+    available &= constant_bits(k->tiles, k->facts, in->args[ACCESS_MASK]);
+    while (length < run.length && size << length < most_bytes(k, access) && available >> run.bits[length] & 1)
         length++;
     run.length = length;
     while (run.length > 0 && zeros_at_start(k->tiles, k->facts, pointer_of(k, access), run_bits(&run)) <
@@ -32,6 +45,11 @@ static Run vector_within(const Kernel *k, Ref access, uint32_t available)
 Run vector_run(const Kernel *k, Ref access, const Layout *layout)
 {
     return vector_within(k, access, layout->registers);
+}
+
+Run widest_vector(const Kernel *k, Ref access)
+{
+    return vector_within(k, access, UINT32_MAX);
 }
 
 /* Lanes that share an address come last, after those whose distance is unknown. */
@@ -55,29 +73,59 @@ static void order_by_distance(const Kernel *k, Ref pointer, uint8_t *order)
     }
 }
 
+/* What an access costs for each lane, if threads keep 2^kept neighbours together and move 2^own of them at once. An
+ * instruction takes a turn of the cache for each line that its warp reaches into, and about one more to issue. */
+static uint32_t access_cost(int size, int own, int kept)
+{
+    uint32_t lines = MAX((size << WARP_BITS << kept) / LINE_BYTES, 1);
+
+    return (lines + 1) << (MAX_VECTOR_BITS - MIN(own, kept));
+}
+
 /* Accesses of one size and direction all get one layout, so that values pass between them without leaving their
- * threads. The narrowest element asks for the longest vector, and the widest keeps that within a sector. */
+ * threads. */
 void choose_vector_bits(Kernel *k)
 {
-    uint8_t widest[MAX_BITS + 1][MAX_BITS] = {0};
+    const Func *f = k->tiles;
+    const bool *is_busiest = find_busiest(f);
+    uint32_t(*costs)[MAX_BITS][MAX_VECTOR_BITS + 1] = job_allocate(k->job, MAX_BITS + 1, sizeof *costs);
 
-    for (Ref ref = 1; ref < k->tiles->insts.count; ref++) {
-        if (!is_access(inst(k->tiles, ref)->op))
-            continue;
-        int bits = lane_bits(k->tiles, pointer_of(k, ref));
-        Run run = vector_within(k, ref, UINT32_MAX);
+    for (Ref ref = 1; ref < f->insts.count; ref++) {
+        const Inst *in = inst(f, ref);
+        if (is_fold(in->op) && is_busiest[ref])
+            k->folded_bits[lane_bits(f, in->args[0])] |= in->fold.bits;
+        Run run = is_access(in->op) ? find_run(f, k->facts, pointer_of(k, ref), size_of(k, ref)) : (Run){0};
         if (run.length == 0)
             continue;
-        uint8_t *chosen = &k->vector_bits[bits][run.bits[0]], *size = &widest[bits][run.bits[0]];
-        *size = (uint8_t)MAX(*size, size_of(k, ref));
-        *chosen = (uint8_t)MIN(MAX(*chosen, run.length), trailing_zeros(SECTOR_BYTES / *size));
+
+        int bits = lane_bits(f, pointer_of(k, ref)), own = widest_vector(k, ref).length, best = 0;
+        uint32_t *cost = costs[bits][run.bits[0]];
+        for (int kept = 0; kept <= MAX_VECTOR_BITS; kept++) {
+            cost[kept] += access_cost(size_of(k, ref), own, kept) * (is_busiest[ref] ? BUSY_WEIGHT : 1);
+            best = cost[kept] < cost[best] ? kept : best;
+        }
+        k->vector_bits[bits][run.bits[0]] = (uint8_t)best;
     }
 }
 
-/* Keeping every thread busy matters more than long vectors. */
+/* Keeping every thread busy matters more than long vectors. Past the bits that make up a cache line, those that no fold
+ * combines over take the place of those that one does, from the highest thread bit down. */
 static Layout deal(const Kernel *k, const uint8_t *order, int bits, int vector_bits)
 {
-    return dealt_layout(order, bits, MIN(vector_bits, MAX(bits - k->thread_bits, 0)), k->thread_bits);
+    int kept = MIN(vector_bits, MAX(bits - k->thread_bits, 0)), line = MAX(kept + 3, WARP_BITS);
+    int next = MIN(kept + k->thread_bits, bits) - 1;
+    uint8_t moved[MAX_BITS];
+
+    memcpy(moved, order, sizeof moved);
+    for (int i = next + 1; i < bits; i++) {
+        while (next >= line && !(k->folded_bits[bits] >> moved[next] & 1))
+            next--;
+        if (next >= line && !(k->folded_bits[bits] >> moved[i] & 1)) {
+            moved[i] = moved[next];
+            moved[next] = order[i];
+        }
+    }
+    return dealt_layout(moved, bits, kept, k->thread_bits);
 }
 
 /* Whether one instruction of a warp covers whole sectors, as far as the pointer's run goes. */
@@ -97,7 +145,7 @@ Layout coalesced_layout(const Kernel *k, Ref access)
     uint8_t order[MAX_BITS] = {0};
 
     order_by_distance(k, pointer_of(k, access), order);
-    int shared = k->vector_bits[bits][order[0]], own = vector_within(k, access, UINT32_MAX).length;
+    int shared = k->vector_bits[bits][order[0]], own = widest_vector(k, access).length;
     Layout common = deal(k, order, bits, shared);
 
     /* The cache merges the pieces of a load, but each piece of a store is a transaction, and two are enough. */

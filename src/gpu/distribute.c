@@ -1,6 +1,7 @@
 /* Walks the tile program once and builds the thread's. A value is made in all its planned layouts where it is defined,
  * and a region's slot becomes one slot for each register. */
 #include "gpu/access.h"
+#include "gpu/coalesce.h"
 #include "gpu/dot.h"
 #include "gpu/exchange.h"
 #include "gpu/fold.h"
@@ -46,14 +47,26 @@ static Ref make_lane(Kernel *k, const Inst *in, const Layout *layout, const Tile
     return compute_lane(k, in, args, in->count ? &k->facts[in->args[0]] : NULL);
 }
 
-static Tile make_tile(Kernel *k, const Inst *in, const Layout *layout, const Tile *operands)
+static Tile make_tile(Kernel *k, Ref ref, const Layout *layout, const Tile *operands)
 {
     Tile tile = new_tile(k, *layout);
+    uint32_t alike = gather_bits(constant_bits(k->tiles, k->facts, ref), layout->registers);
 
     for (uint32_t number = 0; number < register_count(layout); number++)
         tile.values[number] =
-            in->op == OP_CONST && number ? tile.values[0] : make_lane(k, in, layout, operands, number);
+            number & alike ? tile.values[number & ~alike] : make_lane(k, inst(k->tiles, ref), layout, operands, number);
     return tile;
+}
+
+/* Narrow lanes that a loop is given straight from memory stay in their words, and so need not have arrived. */
+static uint32_t lanes_a_register(const Kernel *k, Ref region, uint32_t slot)
+{
+    const Inst *in = inst(k->tiles, region), *first = inst(k->tiles, is_loop(in->op) ? in->args[slot] : 0);
+
+    if (first->op != OP_LOAD || elem_size(first->elem) >= 4)
+        return 1;
+    int vector_bits = vector_run(k, in->args[slot], &k->plans[result(k->tiles, region, slot)].home).length;
+    return elem_size(first->elem) << vector_bits >= 4 ? 4 / elem_size(first->elem) : 1;
 }
 
 /* The registers of what is put in a region's slots, end to end. */
@@ -61,9 +74,11 @@ static Ref *slot_values(Kernel *k, Ref region, const Tile *tiles, uint32_t *coun
 {
     LIST(Ref) values = {0};
 
-    for (uint32_t slot = 0; region && slot < inst(k->tiles, region)->region.slots; slot++)
-        for (uint32_t number = 0; number < register_count(&tiles[slot].layout); number++)
-            PUSH(k->job, values, tiles[slot].values[number]);
+    for (uint32_t slot = 0; region && slot < inst(k->tiles, region)->region.slots; slot++) {
+        uint32_t each = lanes_a_register(k, region, slot);
+        for (uint32_t number = 0; number < register_count(&tiles[slot].layout); number += each)
+            PUSH(k->job, values, pack(k, &tiles[slot].values[number], (int)each).values[0]);
+    }
     *count = values.count;
     return values.items;
 }
@@ -72,8 +87,11 @@ static void read_slots(Kernel *k, Ref region, Ref first_reader, Ref *values)
 {
     for (uint32_t slot = 0; slot < inst(k->tiles, region)->region.slots; slot++) {
         Tile *tile = home_tile(k, first_reader + slot);
-        tile->values = values;
-        values += register_count(&tile->layout);
+        uint32_t each = lanes_a_register(k, region, slot);
+        *tile = new_tile(k, tile->layout);
+        for (uint32_t number = 0; number < register_count(&tile->layout); number += each)
+            unpack(k, &(Words){{*values++}, 1}, inst(k->tiles, first_reader + slot)->elem, &tile->values[number],
+                   (int)each);
     }
 }
 
@@ -151,7 +169,7 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
         for (uint32_t i = 0; i < (in->op == OP_ASM ? in->assembly.results : in->count); i++)
             *home_tile(k, result(k->tiles, ref, i)) = results[i];
         break;
-    default: *tile = make_tile(k, in, &tile->layout, operands);
+    default: *tile = make_tile(k, ref, &tile->layout, operands);
     }
 }
 

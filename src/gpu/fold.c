@@ -96,12 +96,39 @@ static const Tile *butterfly(const Folding *folding, const Tile *tile, int t)
     return combined;
 }
 
+/* The redux instruction that does what a symmetric combiner does, or NULL. */
+static const char *whole_warp_text(const Folding *folding)
+{
+    const Func *combiner = folding->combiner;
+    const Inst *in = inst(combiner, inst(combiner, combiner->insts.count - 1)->args[0]);
+    bool is_logic = in->op == OP_AND || in->op == OP_OR || in->op == OP_XOR;
+
+    if (folding->k->capability < 80 || (in->elem != I32 && in->elem != U32) ||
+        !(is_logic || in->op == OP_ADD || in->op == OP_MIN || in->op == OP_MAX))
+        return NULL;
+    return job_format(folding->k->job, "redux.sync.%s.$%c $0, $1, -1;", op_info[in->op].name, is_logic ? 'b' : 't');
+}
+
+static const Tile *reduce_whole_warp(const Folding *folding, const Tile *tile, const char *text)
+{
+    Tile *reduced = new_tiles(folding, 1, layout_fixing(&tile->layout, held_by(&tile->layout, 0, WARP_BITS), 0));
+
+    for (uint32_t number = 0; number < register_count(&tile->layout); number++)
+        ptx(folding->k, (Assembly){text, 1}, &tile->values[number], 1, tile_elem(folding->k, tile),
+            &reduced->values[number]);
+    return reduced;
+}
+
 static const Tile *reduce_in_warp(const Folding *folding, const Tile *tiles, uint32_t bits)
 {
     bool by_butterfly = is_symmetric(folding->combiner);
 
     FOR_EACH_BIT (bit, bits & tiles->layout.registers)
         tiles = combine_halves(folding, tiles, 1U << bit);
+    bool spans_warp = by_butterfly && count_ones(held_by(&tiles->layout, 0, WARP_BITS) & bits) == WARP_BITS;
+    const char *text = spans_warp ? whole_warp_text(folding) : NULL;
+    if (text)
+        return reduce_whole_warp(folding, tiles, text);
     for (int t = WARP_BITS; t-- > 0;) {
         uint32_t bit = held_by(&tiles->layout, t, t + 1) & bits;
         if (bit)

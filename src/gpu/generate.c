@@ -1,26 +1,7 @@
 #include "gpu/dot.h"
 #include "gpu/gpu.h"
 
-enum { DEFAULT_WARPS = 4, MAX_REGISTER_BITS = 7 };
 enum { DEFAULT_STAGES = 3, MAX_UNASKED_STAGES = 5, MAX_STAGES = 12, RESERVED_SHARED = 1 << 10 };
-
-/* Only inline PTX can observe the warps. Otherwise `num_warps` yields where threads would idle or tiles would not fit
- * in registers.
- */
-static int choose_thread_bits(const Func *f, const eft_options *options)
-{
-    int asked = WARP_BITS + trailing_zeros(options->num_warps ?: DEFAULT_WARPS), largest = 0;
-    bool has_dot = false;
-
-    for (Ref ref = 1; ref < f->insts.count; ref++) {
-        if (inst(f, ref)->op == OP_ASM)
-            return asked;
-        largest = MAX(largest, lane_bits(f, ref));
-        has_dot |= inst(f, ref)->op == OP_DOT;
-    }
-    int needed = has_dot ? 0 : largest - MAX_REGISTER_BITS;
-    return MIN(MAX(MIN(asked, largest), MAX(needed, WARP_BITS)), MAX_THREAD_BITS);
-}
 
 /* The most that one block may have. */
 static uint32_t shared_limit(int capability)
@@ -67,15 +48,13 @@ static Kernel *lower(const Kernel *start, int stages)
     }
 }
 
-GpuCode generate_ptx(const Func *f, const eft_options *options, int capability)
+GpuCode generate_ptx(const Func *f, const eft_options *options, const GpuTarget *target)
 {
-    Kernel start = {f->job,
-                    f,
-                    analyze(f),
-                    capability,
-                    choose_thread_bits(f, options),
-                    options->max_registers,
-                    .declarations = {f->job}};
+    Kernel start = {
+        f->job, f, analyze(f), target->capability, .max_registers = options->max_registers, .declarations = {f->job}};
+
+    start.thread_bits = choose_thread_bits(&start, options->num_warps);
+    load_ahead(&start, target->few_program_bits);
     Kernel *k = lower(&start, MIN(MAX(options->num_stages ?: DEFAULT_STAGES, 2), MAX_STAGES));
     /* The prefix keeps a kernel's name clear of PTX's own words. */
     const char *entry = job_format(f->job, "eft_%s", plain_name(f->job, f->name));

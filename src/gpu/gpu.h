@@ -1,7 +1,7 @@
 /* The GPU code generator: from optimised IR to PTX. */
 #pragma once
 
-#include "ir/ir.h"
+#include "opt/opt.h"
 
 /* `scale` times these Params, none of which is negative. */
 typedef struct GpuStride {
@@ -32,5 +32,4 @@ typedef struct GpuCode {
     size_t box_count;
 } GpuCode;
 
-/* `capability` is 90 for sm_90. */
-GpuCode generate_ptx(const Func *f, const eft_options *options, int capability);
+GpuCode generate_ptx(const Func *f, const eft_options *options, const GpuTarget *target);

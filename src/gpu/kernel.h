@@ -46,6 +46,7 @@ typedef struct Kernel {
 
     /* For tiles of each size, by the index bit along which memory runs: how many bits a thread keeps together. */
     uint8_t vector_bits[MAX_BITS + 1][MAX_BITS];
+    uint32_t folded_bits[MAX_BITS + 1]; /* and the index bits that the kernel's busiest part folds over */
     struct ValuePlan *plans;
 
     Func *thread;
@@ -74,6 +75,8 @@ static inline bool is_hopper(const Kernel *k)
 }
 
 /* The stages, in order. */
+int choose_thread_bits(const Kernel *k, int num_warps);
+void load_ahead(Kernel *k, int program_bits);
 void build_pipelines(Kernel *k, int stages);
 void choose_vector_bits(Kernel *k);
 void plan_layouts(Kernel *k);

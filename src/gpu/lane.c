@@ -68,6 +68,10 @@ static Ref cast(Kernel *k, Ref x, Elem to, const Affine *facts)
     Elem from = inst(f, x)->elem;
     int64_t constant;
 
+    if (to == F8E4 || to == F8E5)
+        return narrow_to_byte_float(k, x, to);
+    if (from == F8E4)
+        return widen_byte_float(k, x);
     if (to == BF16 && k->capability < 80)
         return round_to_bfloat16(k, x);
     /* Only the conversion from f32 to 32 bits turns NaN into 0. */
@@ -103,6 +107,18 @@ static Ref integer_lane(Kernel *k, Op op, Ref a, Ref b)
     }
 }
 
+/* `x + c < n` is `c < n - x`, whose right side a thread's lanes share, if neither that nor the sum can wrap. */
+static Ref less_than(Kernel *k, Ref a, Ref b, const Affine *left, const Affine *right)
+{
+    int64_t constant;
+    Ref x = split_constant(k, a, &constant);
+
+    if (constant <= 0 || inst(k->thread, b)->op == OP_CONST || left->low < 0 || right->low < 0 ||
+        right->high > INT32_MAX - constant)
+        return ir_binary(k->thread, OP_LT, a, b);
+    return ir_binary(k->thread, OP_LT, ir_integer_like(k->thread, a, constant), ir_binary(k->thread, OP_SUB, b, x));
+}
+
 Ref compute_lane(Kernel *k, const Inst *in, const Ref *args, const Affine *facts)
 {
     Inst lane = *in;
@@ -113,6 +129,9 @@ Ref compute_lane(Kernel *k, const Inst *in, const Ref *args, const Affine *facts
         return offset_outside(k, args[0], args[1], in->scale);
     if (in->op == OP_CAST)
         return cast(k, args[0], in->elem, facts);
+    if (in->op == OP_LT && facts && is_signed(inst(k->thread, args[0])->elem) &&
+        elem_width(inst(k->thread, args[0])->elem) >= 32)
+        return less_than(k, args[0], args[1], facts, &k->facts[in->args[1]]);
     if (in->count == 2 && is_integer(in->elem) && !op_is(in->op, COMPARES))
         return integer_lane(k, in->op, args[0], args[1]);
     lane.shape = SCALAR;

@@ -46,6 +46,7 @@ static const Template templates[] = {
     [OP_FAST_SQRT] = {NULL, "sqrt.approx.ftz.f32 $0, $1;"},
     [OP_FAST_RSQRT] = {NULL, "rsqrt.approx.ftz.f32 $0, $1;"},
     [OP_FAST_EXP2] = {NULL, "ex2.approx.ftz.f32 $0, $1;"},
+    [OP_GRADUAL_EXP2] = {NULL, "ex2.approx.f32 $0, $1;"},
     [OP_SELECT] = {"selp.$r $0, $2, $3, $1;"},
 };
 
@@ -418,7 +419,7 @@ const char *print_ptx(const Kernel *k, const char *entry)
     if (inst(f, f->insts.count - 1)->op != OP_LEAVE)
         line(&p, "ret;");
 
-    text_format(&out, ".version 8.0\n.target %s\n.address_size 64\n\n", target_of(k));
+    text_format(&out, ".version 8.1\n.target %s\n.address_size 64\n\n", target_of(k));
     text_add(&out, text_string(&k->declarations));
     if (k->shared_size)
         text_format(&out, ".extern .shared .align %d .b8 shared[];\n\n", k->buffers.count ? BUFFER_ALIGNMENT : 16);

@@ -69,16 +69,68 @@ static Ref as_unsigned(Kernel *k, Ref x)
     return ir_bitcast(k->thread, x, integer_elem(elem_width(inst(k->thread, x)->elem), false));
 }
 
+static const char *const TO_BYTE_FLOAT[][2] = {
+    {"{\n.reg .b16 pair;\ncvt.rn.satfinite.e4m3x2.f32 pair, 0f00000000, $1;\ncvt.u32.u16 $0, pair;\n}",
+     "cvt.rn.satfinite.e4m3x2.f32 $0, $2, $1;"},
+    {"{\n.reg .b16 pair;\ncvt.rn.satfinite.e5m2x2.f32 pair, 0f00000000, $1;\ncvt.u32.u16 $0, pair;\n}",
+     "cvt.rn.satfinite.e5m2x2.f32 $0, $2, $1;"},
+};
+
+Ref narrow_to_byte_float(Kernel *k, Ref x, Elem to)
+{
+    return pure_ptx(k, to, TO_BYTE_FLOAT[to == F8E5][0], x, 0);
+}
+
+/* Two lanes that narrow_to_byte_float made, in a 16-bit register; 0 if they are others. */
+static Ref byte_float_pair(Kernel *k, const Ref *lanes)
+{
+    const Inst *low = inst(k->thread, lanes[0]), *high = inst(k->thread, lanes[1]);
+    const char *const *texts = TO_BYTE_FLOAT[low->elem == F8E5];
+
+    if (low->op != OP_PURE_ASM || high->op != OP_PURE_ASM || low->assembly.text != texts[0] ||
+        high->assembly.text != texts[0])
+        return 0;
+    return pure_ptx(k, F16, texts[1], low->args[0], high->args[0]);
+}
+
+/* Two lanes that were widened, combined and rounded back need not have been widened: the result is the same. */
+static Ref compute_pair(Kernel *k, Elem elem, const Inst *low, const Inst *high)
+{
+    static const char *const texts[][2] = {
+        [OP_ADD] = {"add.rn.f16x2 $0, $1, $2;", "add.rn.bf16x2 $0, $1, $2;"},
+        [OP_SUB] = {"sub.rn.f16x2 $0, $1, $2;", "sub.rn.bf16x2 $0, $1, $2;"},
+        [OP_MUL] = {"mul.rn.f16x2 $0, $1, $2;", "mul.rn.bf16x2 $0, $1, $2;"},
+    };
+    Ref narrow[2][2];
+
+    if (low->op != high->op || low->op < OP_ADD || low->op > OP_MUL || (elem == BF16 && k->capability < 90))
+        return 0;
+    for (int i = 0; i < 4; i++) {
+        const Inst *wide = inst(k->thread, (i % 2 ? high : low)->args[i / 2]);
+        if (wide->op != OP_CAST || inst(k->thread, wide->args[0])->elem != elem)
+            return 0;
+        narrow[i / 2][i % 2] = wide->args[0];
+    }
+    Ref left = pack(k, narrow[0], 2).values[0];
+    return pure_ptx(k, U32, texts[low->op][elem == BF16], left, pack(k, narrow[1], 2).values[0]);
+}
+
 static Ref pack_word(Kernel *k, Elem word, const Ref *lanes, int count)
 {
     Func *f = k->thread;
     const Inst *low = inst(f, lanes[0]), *high = inst(f, lanes[1]);
 
     if (k->capability >= 80 && low->op == OP_CAST && high->op == OP_CAST && is_float(low->elem))
-        return pure_ptx(k, U32, low->elem == F16 ? "cvt.rn.f16x2.f32 $0, $2, $1;" : "cvt.rn.bf16x2.f32 $0, $2, $1;",
-                        low->args[0], high->args[0]);
+        return compute_pair(k, low->elem, inst(f, low->args[0]), inst(f, high->args[0]))
+                   ?: pure_ptx(k, U32,
+                               low->elem == F16 ? "cvt.rn.f16x2.f32 $0, $2, $1;" : "cvt.rn.bf16x2.f32 $0, $2, $1;",
+                               low->args[0], high->args[0]);
     if (low->elem == F16 && (low->op != OP_CONST || high->op != OP_CONST))
         return pure_ptx(k, U32, "mov.b32 $0, {$1, $2};", lanes[0], lanes[1]);
+
+    Ref pairs[2] = {byte_float_pair(k, lanes), count == 4 ? byte_float_pair(k, lanes + 2) : 0};
+    if (pairs[0] && pairs[1])
+        return pure_ptx(k, U32, "mov.b32 $0, {$1, $2};", pairs[0], pairs[1]);
 
     Ref packed = integer(k, U32, 0);
     for (int i = 0; i < count; i++) {
@@ -97,6 +149,27 @@ static const char *const HALF_OF_WORD[2] = {"mov.b32 {$0, _}, $1;", "mov.b32 {_,
 static const char *lane_text(Elem elem, int position)
 {
     return elem == F16 ? HALF_OF_WORD[position] : LANE_OF_WORD[elem_size(elem) - 1][position];
+}
+
+/* Where in its word `*lane` is. If it was unpacked, it becomes that word. */
+static int find_word(const Kernel *k, Ref *lane)
+{
+    const Inst *in = inst(k->thread, *lane);
+
+    for (int position = 0; position < 4 / elem_size(in->elem) && in->op == OP_PURE_ASM; position++)
+        if (in->assembly.text == lane_text(in->elem, position) && inst(k->thread, in->args[0])->elem == U32) {
+            *lane = in->args[0];
+            return position;
+        }
+    return 0;
+}
+
+Ref widen_byte_float(Kernel *k, Ref x)
+{
+    int position = find_word(k, &x);
+    Ref halves = pure_ptx(k, U32, "cvt.rn.f16x2.e4m3x2 $0, $1;", pure_ptx(k, F16, HALF_OF_WORD[position / 2], x, 0), 0);
+
+    return pure_ptx(k, F16, HALF_OF_WORD[position % 2], halves, 0);
 }
 
 /* The word that these lanes were all taken from, in order; 0 if there is none. */
@@ -162,19 +235,18 @@ const char *operand_list(Kernel *k, int first, int count)
 static const char *transfer_text(Kernel *k, const Transfer *transfer, const Words *words, int predicate)
 {
     const char *guard = is_const(k->thread, transfer->predicate, 1) ? "" : job_format(k->job, "@$%d ", predicate);
-    const char *vector = words->count == 4 ? ".v4" : words->count == 2 ? ".v2" : "";
     int width = elem_width(words->elem);
 
-    return job_format(k->job, "%s%s%s.%c%d", guard, transfer->opcode, vector,
+    return job_format(k->job, "%s%s%s.%c%d", guard, transfer->opcode, vector_suffix(words),
                       width >= 32 || words->elem == F16 ? 'b'
                       : is_signed(words->elem)          ? 's'
                                                         : 'u',
                       width);
 }
 
-static const char *words_text(Kernel *k, const Words *words)
+const char *words_text(Kernel *k, const Words *words, int first)
 {
-    return words->count > 1 ? operand_list(k, 0, words->count) : "$0";
+    return words->count > 1 ? operand_list(k, first, words->count) : job_format(k->job, "$%d", first);
 }
 
 void load_words(Kernel *k, Transfer transfer, Words *words)
@@ -189,7 +261,7 @@ void load_words(Kernel *k, Transfer transfer, Words *words)
         args[2 + i] = words->values[i];
         text_format(&text, "mov.$b $%d, $%d;\n", i, count + 2 + i);
     }
-    text_format(&text, "%s %s, %s;", transfer_text(k, &transfer, words, count + 1), words_text(k, words), address);
+    text_format(&text, "%s %s, %s;", transfer_text(k, &transfer, words, count + 1), words_text(k, words, 0), address);
     ptx(k, (Assembly){text.chars, count, transfer.is_volatile}, args, is_masked ? 2 + count : 1, words->elem,
         words->values);
 }
@@ -198,8 +270,8 @@ void store_words(Kernel *k, Transfer transfer, const Words *words)
 {
     int count = words->count;
     const char *address = address_text(k, &transfer.address, count);
-    const char *text =
-        job_format(k->job, "%s %s, %s;", transfer_text(k, &transfer, words, count + 1), address, words_text(k, words));
+    const char *text = job_format(k->job, "%s %s, %s;", transfer_text(k, &transfer, words, count + 1), address,
+                                  words_text(k, words, 0));
     Ref args[6];
 
     for (int i = 0; i < count; i++)

@@ -45,6 +45,10 @@ Words words_for(Elem elem, int count);
 Words pack(Kernel *k, const Ref *lanes, int count);
 void unpack(Kernel *k, const Words *words, Elem elem, Ref *lanes, int count);
 
+/* f32 to an 8-bit float, and e4m3 to f16. The instructions take two lanes, and do where lanes share a word. */
+Ref narrow_to_byte_float(Kernel *k, Ref x, Elem to);
+Ref widen_byte_float(Kernel *k, Ref x);
+
 /* A load or store of words. `predicate` may be the constant 1. A load keeps what `words` held where it is false. */
 typedef struct Transfer {
     const char *opcode; /* up to the vector and type suffixes */
@@ -58,6 +62,14 @@ void store_words(Kernel *k, Transfer transfer, const Words *words);
 const char *address_text(Kernel *k, Ref *address, int operand);
 /* "{$3, $4}" */
 const char *operand_list(Kernel *k, int first, int count);
+
+/* The same, or "$3" for one word. */
+const char *words_text(Kernel *k, const Words *words, int first);
+
+static inline const char *vector_suffix(const Words *words)
+{
+    return words->count == 4 ? ".v4" : words->count == 2 ? ".v2" : "";
+}
 
 /* `mode` is "bfly" or "idx". */
 Ref warp_shuffle(Kernel *k, const char *mode, Ref x, Ref source);

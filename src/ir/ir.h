@@ -110,8 +110,8 @@ typedef struct Param {
 
     /* What the launch has found, for passes and back ends. The front end leaves them zero, which promises nothing. */
     bool is_one;
-    bool is_aligned;    /* an integer, or an address, divisible by 16 */
-    bool is_natural;    /* an integer that is not negative */
+    uint8_t zeros;      /* an integer, or an address, is divisible by 2^zeros */
+    bool is_natural;    /* an integer that is not negative, and in the lower half of what is left */
     bool has_extent;    /* the pointer's storage is known, so its accesses can be checked */
     bool is_small;      /* and 32-bit offsets reach all of it */
     uint16_t alias_set; /* pointers in different non-zero sets have no written byte in common */
@@ -120,12 +120,15 @@ typedef struct Param {
 
 /* No axis of a small grid has more programs than this, so that program_id times a usual block size cannot wrap. */
 enum { SMALL_GRID = 1 << 19 };
+/* A launch tells no more than this many zeros apart. */
+enum { MAX_ZEROS = 4 };
 
 struct Func {
     Job *job;
     const char *name;
     LIST(Param) params;
     bool has_small_grid;
+    int pack_bits; /* if not 0, a program stands for 2^pack_bits along axis 0, and the last Param is their true count */
     LIST(Inst) insts;
     Loc loc; /* given to the instructions that are built next */
     struct Builder *builder;
@@ -161,6 +164,11 @@ static inline bool is_arithmetic(const Inst *in)
 static inline bool is_access(Op op)
 {
     return op == OP_LOAD || op == OP_STORE || op == OP_ATOMIC;
+}
+
+static inline bool is_fold(Op op)
+{
+    return op == OP_REDUCE || op == OP_SCAN;
 }
 
 static inline Ref carried(Ref loop, uint32_t slot)

@@ -60,12 +60,13 @@
     X(FAST_SQRT,     "fast_sqrt",     1, LANES) \
     X(FAST_RSQRT,    "fast_rsqrt",    1, LANES) \
     X(FAST_EXP2,     "fast_exp2",     1, LANES) \
+    X(GRADUAL_EXP2,  "gradual_exp2",  1, LANES)  /* FAST_EXP2, but never flushing */ \
     /* Mixed types */ \
     X(SELECT,        "select",        3, LANES)  /* an i1, the value if true, the value if false */ \
     X(CAST,          "cast",          1, LANES)  /* by value, between numbers; the builder makes those to i1 NE */ \
     X(BITCAST,       "bitcast",       1, LANES)  /* at one width; pointers are 64 bits wide */ \
     X(OFFSET,        "offset",        2, LANES)  /* pointer + .scale bytes * integer, extended by its own sign */ \
-    X(MULTIPLE_OF,   "multiple_of",   1, LANES)  /* the operand, a scalar promised to be divisible by 2^.index */ \
+    X(MULTIPLE_OF,   "multiple_of",   1, LANES)  /* the operand, promised to be divisible by 2^.index */ \
     /* Across lanes */ \
     X(VIEW,          "view",          1, PURE)   /* lane i is the operand's lane map_index(.map, i) */ \
     X(REDUCE,        "reduce",       -1, PURE)   /* see Fold; one RESULT an operand */ \

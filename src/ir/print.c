@@ -74,11 +74,6 @@ static void print_attributes(Text *out, const Func *f, const Inst *in)
     }
 }
 
-static bool is_fold(Op op)
-{
-    return op == OP_REDUCE || op == OP_SCAN;
-}
-
 static void print_inst(Text *out, const Func *f, Ref ref, int depth)
 {
     const Inst *in = inst(f, ref);

@@ -43,7 +43,7 @@ static void verify_elementwise(const Verifier *v, const Inst *in)
     case OP_CAST: REQUIRE(first != PTR && in->elem != PTR && in->elem != I1); return;
     case OP_BITCAST: REQUIRE(elem_width(first) == elem_width(in->elem)); return;
     case OP_OFFSET: REQUIRE(first == PTR && is_integer(operand(v, 1)->elem)); return;
-    case OP_MULTIPLE_OF: REQUIRE(!is_float(first) && shape_bits(in->shape) == 0); return;
+    case OP_MULTIPLE_OF: REQUIRE(!is_float(first)); return;
     default: break;
     }
     REQUIRE(first != PTR && in->elem == (op_is(in->op, COMPARES) ? I1 : first));

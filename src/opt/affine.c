@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { ALL_ZEROS = 64, ALIGNED_ZEROS = 4 };
+enum { ALL_ZEROS = 64 };
 
 /* An instruction's facts while they are worked out. */
 typedef struct Draft {
@@ -303,11 +303,15 @@ static void apply_rule(Draft *d, const Func *f, const Affine *facts, const Inst 
             d->steps[bit] = fixed(1 << bit, d->width);
         break;
     case OP_PARAM:
-        d->value.zeros = f->params.items[in->index].is_aligned ? ALIGNED_ZEROS : 0;
+        d->value.zeros = f->params.items[in->index].zeros;
         d->value.param = in->elem == PTR ? (int)in->index : NO_PARAM;
         break;
     case OP_MULTIPLE_OF:
         d->value.zeros = (uint8_t)MAX(a->zeros, in->index);
+        for (int bit = 0; bit < d->bits; bit++)
+            d->steps[bit] = a->steps[bit].kind == FIXED
+                                ? a->steps[bit]
+                                : unknown(a->steps[bit].kind, (int)MAX(a->steps[bit].zeros, in->index));
         d->value.param = a->param;
         break;
     case OP_VIEW: view(d, a, &in->map); break;
@@ -392,7 +396,8 @@ const Affine *analyze(const Func *f)
             Ref region = region_set_by(f, ref);
 
             for (uint32_t slot = 0; region && slot < inst(f, region)->region.slots; slot++)
-                again |= join_into(f, facts, result(f, region, slot), &facts[in->args[slot]]) && in->op == OP_REPEAT;
+                again |= join_into(f, facts, result(f, region, slot), &facts[in->args[slot]]) && is_jump(in->op) &&
+                         is_loop(inst(f, region)->op);
             if (in->op == OP_CARRIED) {
                 const Affine *held = &facts[result(f, in->owner, in->index)];
                 store_facts(f->job, &facts[ref], *held, held->steps, lane_bits(f, ref));

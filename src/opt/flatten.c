@@ -59,12 +59,11 @@ const Func *flatten_combiner(const Func *f)
     uint32_t count = f->params.count / 2;
 
     f = rewrite(f, &(Pass){0}, NULL);
-    Flattening state = {{f, ir_function(job, f->name), NEW_ARRAY(job, Ref, f->insts.count)},
+    Flattening state = {{f, empty_copy(f), NEW_ARRAY(job, Ref, f->insts.count)},
                         NEW_ARRAY(job, Ref, f->insts.count),
                         NEW_ARRAY(job, Ref, count)};
     Func *to = state.rw.to;
 
-    to->params = f->params;
     flatten_arm(&state, 1, f->insts.count, ir_const(to, I1, SCALAR, 1));
     ir_jump(to, OP_LEAVE, 0, state.returned, count);
     return to;

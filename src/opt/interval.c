@@ -80,10 +80,10 @@ static Interval unwrapped_range(const Func *f, const Affine *facts, const Inst *
     case OP_CONST: return (Interval){bits_to_integer(in->elem, in->bits), bits_to_integer(in->elem, in->bits)};
     case OP_PARAM:
         return f->params.items[in->index].is_natural
-                   ? (Interval){0, low_mask(elem_width(in->elem) - is_signed(in->elem))}
+                   ? (Interval){0, low_mask(elem_width(in->elem) - is_signed(in->elem) - 1)}
                    : UNBOUNDED;
     case OP_IOTA: return (Interval){0, low_mask(shape_bits(in->shape))};
-    case OP_PROGRAM_ID: return (Interval){0, programs - 1};
+    case OP_PROGRAM_ID: return (Interval){0, (programs - 1) >> (in->index ? 0 : f->pack_bits)};
     case OP_PROGRAM_COUNT: return (Interval){1, programs};
     case OP_COUNTER: return (Interval){0, MAX(operand(f, facts, trip_count(f, in->owner)).high - 1, 0)};
     case OP_SELECT: {

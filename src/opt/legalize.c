@@ -16,15 +16,24 @@ static Ref with(Func *f, Op op, Ref x, int64_t constant)
     return ir_binary(f, op, x, ir_integer_like(f, x, constant));
 }
 
-static Ref convert(Func *f, Ref x, Elem to);
+static Ref convert(Rewrite *rw, Ref x, Elem to);
+
+static bool converts_byte_floats(const Rewrite *rw)
+{
+    const GpuTarget *target = rw->state;
+    return target->capability >= 90;
+}
 
 /* Both kinds fit in an f16: e5m2 is its upper byte, and e4m3 is off by a power of two. */
-static Ref widen_byte_float(Func *f, Ref x)
+static Ref widen_byte_float(Rewrite *rw, Ref x)
 {
+    Func *f = rw->to;
     Ref byte = ir_cast(f, ir_bitcast(f, x, U8), U16);
 
     if (inst(f, x)->elem == F8E5)
         return ir_cast(f, ir_bitcast(f, with(f, OP_SHL, byte, 8), F16), F32);
+    if (converts_byte_floats(rw))
+        return ir_cast(f, ir_cast(f, x, F16), F32);
     Ref magnitude = with(f, OP_AND, byte, 0x7f), sign = with(f, OP_SHL, with(f, OP_AND, byte, 0x80), 8);
     Ref scaled = ir_cast(f, ir_bitcast(f, ir_binary(f, OP_OR, sign, with(f, OP_SHL, magnitude, 7)), F16), F32);
     return ir_select(f, with(f, OP_EQ, magnitude, 0x7f), ir_real_like(f, scaled, NAN),
@@ -74,17 +83,20 @@ static Ref round_to_odd_f64(Func *f, Ref x)
     return ir_cast(f, x, F64);
 }
 
-static Ref convert_to_narrow_float(Func *f, Ref x, Elem to)
+static Ref convert_to_narrow_float(Rewrite *rw, Ref x, Elem to)
 {
+    Func *f = rw->to;
+
     /* Only bf16 has room for an integer that f32 would round. */
     if (to == BF16 && is_integer(inst(f, x)->elem) && elem_width(inst(f, x)->elem) >= 32)
         x = round_to_odd_f64(f, x);
-    x = inst(f, x)->elem == F64 ? round_to_odd_f32(f, x) : convert(f, x, F32);
-    return elem_width(to) == 8 ? narrow_to_byte_float(f, x, to) : ir_cast(f, x, to);
+    x = inst(f, x)->elem == F64 ? round_to_odd_f32(f, x) : convert(rw, x, F32);
+    return elem_width(to) == 8 && !converts_byte_floats(rw) ? narrow_to_byte_float(f, x, to) : ir_cast(f, x, to);
 }
 
-static Ref convert(Func *f, Ref x, Elem to)
+static Ref convert(Rewrite *rw, Ref x, Elem to)
 {
+    Func *f = rw->to;
     Elem from = inst(f, x)->elem;
 
     if (from == to || (is_integer(from) && is_integer(to)))
@@ -94,9 +106,9 @@ static Ref convert(Func *f, Ref x, Elem to)
         return ir_select(f, x, ir_real_like(f, zero, 1), zero);
     }
     if (is_narrow_float(from))
-        return convert(f, elem_width(from) == 8 ? widen_byte_float(f, x) : ir_cast(f, x, F32), to);
+        return convert(rw, elem_width(from) == 8 ? widen_byte_float(rw, x) : ir_cast(f, x, F32), to);
     if (is_narrow_float(to))
-        return convert_to_narrow_float(f, x, to);
+        return convert_to_narrow_float(rw, x, to);
     if (elem_width(from) < 32)
         return ir_cast(f, ir_cast(f, x, I32), to);
     if (elem_width(to) >= 32)
@@ -118,10 +130,19 @@ static Ref compute_narrow(Rewrite *rw, Ref ref)
         return ir_bitcast(f, in.op == OP_NEG ? with(f, OP_XOR, bits, sign) : with(f, OP_AND, bits, ~sign), elem);
     }
     for (uint32_t i = 0; i < in.count; i++)
-        args[i] = convert(f, new_arg(rw, ref, (int)i), F32);
+        args[i] = convert(rw, new_arg(rw, ref, (int)i), F32);
     in.args = args;
     in.elem = elem == I1 ? I1 : F32;
-    return convert(f, ir_build(f, in), elem);
+    return convert(rw, ir_build(f, in), elem);
+}
+
+/* A subnormal result is computed 2^24 too large, so that it is kept. */
+static Ref gradual_exp2(Func *f, Ref x)
+{
+    Ref is_tiny = with(f, OP_LT, x, 1 - F32_BIAS);
+    Ref power = ir_unary(f, OP_FAST_EXP2, ir_select(f, is_tiny, with(f, OP_ADD, x, 24), x));
+
+    return ir_select(f, is_tiny, ir_binary(f, OP_MUL, power, ir_real_like(f, x, 0x1p-24)), power);
 }
 
 static Ref visit(Rewrite *rw, Ref ref)
@@ -129,19 +150,21 @@ static Ref visit(Rewrite *rw, Ref ref)
     Inst *in = &rw->from->insts.items[ref];
     Elem operand = in->count ? inst(rw->from, in->args[0])->elem : VOID;
 
+    if (in->op == OP_GRADUAL_EXP2 && !((const GpuTarget *)rw->state)->capability)
+        return gradual_exp2(rw->to, new_arg(rw, ref, 0));
     if (in->op == OP_CAST)
-        return convert(rw->to, new_arg(rw, ref, 0), in->elem);
+        return convert(rw, new_arg(rw, ref, 0), in->elem);
     if (op_is(in->op, ELEMENTWISE) && in->op != OP_BITCAST && is_narrow_float(operand))
         return compute_narrow(rw, ref);
     if (in->op == OP_DOT && (operand == F8E4 || operand == F8E5))
-        return ir_dot(rw->to, convert(rw->to, new_arg(rw, ref, 0), F16), convert(rw->to, new_arg(rw, ref, 1), F16),
+        return ir_dot(rw->to, convert(rw, new_arg(rw, ref, 0), F16), convert(rw, new_arg(rw, ref, 1), F16),
                       new_arg(rw, ref, 2), in->precision);
     if (in->op == OP_REDUCE || in->op == OP_SCAN)
-        in->fold.combiner = rewrite(legalize(flatten_combiner(in->fold.combiner)), &(Pass){0}, NULL);
+        in->fold.combiner = rewrite(legalize(flatten_combiner(in->fold.combiner), rw->state), &(Pass){0}, NULL);
     return rewrite_copy(rw, ref);
 }
 
-const Func *legalize(const Func *f)
+const Func *legalize(const Func *f, const GpuTarget *target)
 {
-    return rewrite(f, &(Pass){visit}, NULL);
+    return rewrite(f, &(Pass){visit}, (void *)target);
 }

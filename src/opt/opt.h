@@ -3,15 +3,25 @@
 
 #include "ir/ir.h"
 
-/* Takes the front end's function, with the launch's facts filled into its Params, and returns one with the same Params.
+/* What the passes know of the device and the grid. All zero for the CPU. */
+typedef struct GpuTarget {
+    int capability;             /* 90 for sm_90 */
+    uint8_t spare_program_bits; /* 2^this many programs along axis 0 can become one and still fill the GPU */
+    bool is_grid_aligned;       /* and 16 divides the length of that axis */
+    uint8_t few_program_bits;   /* if not 0, there are at most 2^this many in all */
+} GpuTarget;
+
+/* Takes the front end's function, with the launch's facts filled into its Params, and returns one with the same Params,
+ * and one more if it has `pack_bits`.
  * Code generators can count on the following.
  *   - Nothing is unused, and combiners are straight-line code: PARAMs, CONSTs and element-wise ops, then one LEAVE.
  *   - Floats of 8 and 16 bits are only moved, selected, bitcast, multiplied by DOT or added by ATOMIC, and f16 and bf16
  *     are cast to and from f32 alone. DOT has no 8-bit floats. Floats are cast to and from integers of 32 and 64 bits
- *     alone.
+ *     alone. From sm_90 on, f32 is also cast to 8-bit floats, and e4m3 to f16.
  *   - A tile of pointers or integers that a loop advances by a scalar is an invariant tile plus a carried scalar.
+ *   - GRADUAL_EXP2 is left for GPUs alone.
  *   - Offsets into large storage are 64 bits wide. */
-Func *optimize(const Func *f, const eft_options *options);
+Func *optimize(const Func *f, const eft_options *options, const GpuTarget *target);
 
 /* For each instruction, whether an effect depends on it. A slot is live if its RESULT is. */
 bool *find_live(const Func *f);

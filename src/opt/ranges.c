@@ -1,5 +1,6 @@
 /* Uses the ranges of integers: a comparison that they decide becomes a constant, as the mask `arange(64) < 64` does,
- * and a division of what cannot be negative becomes unsigned, which for a power of two is a shift. */
+ * and a division of what cannot be negative becomes unsigned, which for a power of two is a shift. So is a division by
+ * one that leaves nothing over. */
 #include "opt/affine.h"
 #include "opt/rewrite.h"
 
@@ -16,6 +17,13 @@ static Ref visit(Rewrite *rw, Ref ref)
         Elem plain = integer_elem(elem_width(in->elem), false);
         Ref a = ir_cast(to, new_arg(rw, ref, 0), plain), b = ir_cast(to, new_arg(rw, ref, 1), plain);
         return ir_cast(to, ir_binary(to, in->op, a, b), in->elem);
+    }
+    if (in->op == OP_DIV && is_signed(in->elem) && inst(rw->from, in->args[1])->op == OP_CONST) {
+        int64_t divisor = facts[in->args[1]].low;
+        if (divisor > 0 && is_power_of_two(divisor) &&
+            zeros_at_start(rw->from, facts, in->args[0], 0) >= trailing_zeros(divisor))
+            return ir_binary(to, OP_SHR, new_arg(rw, ref, 0),
+                             ir_const(to, in->elem, in->shape, trailing_zeros(divisor)));
     }
     return rewrite_copy(rw, ref);
 }

@@ -167,6 +167,8 @@ static bool copy_region(Rewrite *rw, Ref region)
 {
     const Inst *in = inst(rw->from, region);
 
+    if (in->op == OP_FOR && rw->pass->replace && rw->pass->replace(rw, region))
+        return true;
     if (in->op == OP_IF) {
         copy_if(rw, region);
     } else if (is_loop(in->op)) {
@@ -207,12 +209,20 @@ static void copy_arm(Rewrite *rw, Ref begin, Ref end)
     }
 }
 
+Func *empty_copy(const Func *f)
+{
+    Func *copy = ir_function(f->job, f->name);
+
+    copy->params = f->params;
+    copy->has_small_grid = f->has_small_grid;
+    copy->pack_bits = f->pack_bits;
+    return copy;
+}
+
 Func *rewrite(const Func *f, const Pass *pass, void *state)
 {
-    Rewrite rw = {f, ir_function(f->job, f->name), NEW_ARRAY(f->job, Ref, f->insts.count), state, pass, find_live(f)};
+    Rewrite rw = {f, empty_copy(f), NEW_ARRAY(f->job, Ref, f->insts.count), state, pass, find_live(f)};
 
-    rw.to->params = f->params;
-    rw.to->has_small_grid = f->has_small_grid;
     copy_arm(&rw, 1, f->insts.count);
     return rw.to;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ir/build.h"
+#include "opt/opt.h"
 
 typedef struct Rewrite Rewrite;
 
@@ -17,6 +18,8 @@ typedef struct Pass {
     Ref (*decode)(Rewrite *, Ref slot, Ref reader, Ref held);
     /* May build something just before a loop or a jump, at the top of a FOR (given its COUNTER), or after an END. */
     void (*insert)(Rewrite *, Ref ref);
+    /* May build a whole FOR itself and set the new values of its RESULTs. Returns whether it did. */
+    bool (*replace)(Rewrite *, Ref loop);
 } Pass;
 
 struct Rewrite {
@@ -29,6 +32,8 @@ struct Rewrite {
 };
 
 Func *rewrite(const Func *f, const Pass *pass, void *state);
+/* With the same name, Params and facts. */
+Func *empty_copy(const Func *f);
 /* Builds the same instruction on the new values of its operands. */
 Ref rewrite_copy(Rewrite *rw, Ref ref);
 
@@ -48,7 +53,8 @@ const Func *specialize(const Func *f);
 const Func *detach_invariants(const Func *f);
 const Func *close_inductions(const Func *f);
 const Func *widen_offsets(const Func *f);
+const Func *pack_programs(const Func *f, const GpuTarget *target);
 const Func *use_ranges(const Func *f);
 const Func *contract(const Func *f);
-const Func *legalize(const Func *f);
+const Func *legalize(const Func *f, const GpuTarget *target);
 const Func *flatten_combiner(const Func *f);

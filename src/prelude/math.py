@@ -52,11 +52,8 @@ def exp2(x):
 
 
 def _exp_single(x):
-    """Rounding the exponent adds up to 1.25 |x| ulp. A subnormal result is computed 2**24 too large, to keep it."""
-    exponent = x * tl._pick_width(tl._LOG2_E, x)[0]
-    is_tiny = exponent < -126
-    power = tl._fast_exp2(tl.where(is_tiny, exponent + 24, exponent))
-    return tl.where(is_tiny, power * 2.0**-24, power)
+    """Rounding the exponent adds up to 1.25 |x| ulp."""
+    return tl._gradual_exp2(x * tl._pick_width(tl._LOG2_E, x)[0])
 
 
 def exp(x):

@@ -127,9 +127,12 @@ static inline void add_slot(Binding *binding, const Formal *formal, Slot slot, C
     binding->values[binding->count++] = value;
 }
 
-static uint8_t alignment_fact(uint64_t bits)
+/* On a GPU a length or a stride with fewer zeros still allows some vectors. Where it makes no difference the variants
+ * have one text, which is assembled once. */
+static uint8_t alignment_fact(uint64_t bits, bool counts_fewer)
 {
-    return bits % 16 == 0 ? FACT_ALIGNED : 0;
+    int zeros = trailing_zeros(bits | 1U << MAX_ZEROS);
+    return (uint8_t)(counts_fewer || zeros == MAX_ZEROS ? zeros : 0);
 }
 
 static eft_status mismatch(const Formal *formal, const eft_value *value)
@@ -163,7 +166,7 @@ static inline eft_status bind_array(Binding *binding, const Formal *formal, cons
     if (value.bits & (size - 1))
         return malformed(formal, "is at an address that is not a multiple of its element's size; pass an aligned copy");
 
-    slot.facts = alignment_fact(value.bits);
+    slot.facts = alignment_fact(value.bits, false);
     if (!array->data) {
         slot.facts |= FACT_EXTENT | FACT_SMALL;
     } else if (array->storage) {
@@ -180,7 +183,11 @@ static inline eft_status bind_array(Binding *binding, const Formal *formal, cons
 
 static inline void bind_integer(Binding *binding, const Formal *formal, Elem elem, int64_t integer)
 {
-    Slot slot = {{elem}, alignment_fact(integer) | (integer == 1 ? FACT_ONE : 0) | (integer >= 0 ? FACT_NATURAL : 0)};
+    bool is_natural = (uint64_t)integer >> (elem_width(elem) - is_signed(elem) - 1) == 0;
+    Slot slot = {{elem},
+                 alignment_fact(integer, binding->target.capability) | (integer == 1 ? FACT_ONE : 0) |
+                     (is_natural ? FACT_NATURAL : 0)};
+
     add_slot(binding, formal, slot, (CpuArgument){integer & low_mask(elem_width(elem))});
 }
 
@@ -271,6 +278,7 @@ static eft_status bind_tuple(Binding *binding, const Formal *formal, const eft_v
 eft_status bind_arguments(const Interface *interface, Binding *binding, void *memory)
 {
     const eft_options *options = &binding->config->options;
+    const GpuTarget *target = &binding->target;
 
     binding->key = memory;
     binding->values = (CpuArgument *)(binding->key + binding->key_length);
@@ -283,7 +291,8 @@ eft_status bind_arguments(const Interface *interface, Binding *binding, void *me
     add_word(binding, (uintptr_t)binding->config->device);
     add_word(binding, (uint64_t)options->num_warps << 32 | (uint32_t)options->num_stages);
     add_word(binding, (uint64_t)options->max_registers << 32 | (uint32_t)options->capability);
-    add_word(binding, options->no_fp_fusion << 1 | binding->has_small_grid);
+    add_word(binding, target->few_program_bits << 16 | target->spare_program_bits << 8 | target->is_grid_aligned << 2 |
+                          options->no_fp_fusion << 1 | binding->has_small_grid);
     for (size_t i = 0; i < interface->count; i++)
         TRY(bind_value(binding, &interface->formals[i], &binding->arguments[i]));
     if (binding->count > MAX_SLOTS)

@@ -235,8 +235,7 @@ eft_status eft_kernel_generalize(eft_kernel *kernel, size_t parameter, bool alig
     if (parameter >= interface->count)
         return error_at(EFT_BAD_ARGUMENT, interface->spot, "%s has %zu parameters, so none is numbered %zu",
                         interface->name, interface->count, parameter);
-    interface->formals[parameter].ignored_facts |=
-        alignment_only ? FACT_ALIGNED : FACT_ALIGNED | FACT_ONE | FACT_NATURAL;
+    interface->formals[parameter].ignored_facts |= alignment_only ? FACT_ZEROS : FACT_ZEROS | FACT_ONE | FACT_NATURAL;
     return EFT_OK;
 }
 

@@ -13,6 +13,7 @@
 #include "cpu/support/abi.h"
 #include "front/front.h"
 #include "gpu/gpu.h"
+#include "opt/opt.h"
 #include "runtime/device.h"
 #include "runtime/thread.h"
 #include "runtime/toolchain.h"
@@ -40,7 +41,7 @@ eft_status error_at(eft_status status, Spot spot, const char *format, ...) PRINT
 /* Kernels */
 
 /* What a launch knows of a run-time value, as in Param. */
-enum { FACT_ONE = 1, FACT_ALIGNED = 2, FACT_EXTENT = 4, FACT_SMALL = 8, FACT_NATURAL = 16 };
+enum { FACT_ZEROS = 7 /* a count */, FACT_ONE = 8, FACT_EXTENT = 16, FACT_SMALL = 32, FACT_NATURAL = 64 };
 
 typedef struct Formal {
     const char *name;
@@ -103,6 +104,7 @@ typedef struct Binding {
     const eft_launch_config *config;
     const eft_value *arguments;
     bool has_small_grid;
+    GpuTarget target;
 
     uint64_t *key; /* the device, the options, the constants, and the slots' types and facts */
     size_t key_length;
@@ -163,6 +165,7 @@ typedef struct CpuVariant {
 
 typedef struct GpuVariant {
     const char *entry_name;
+    int pack_bits;         /* as in Func */
     bool reaches_anywhere; /* some access is not through one known argument */
     const GpuBox *boxes;
     size_t box_count;

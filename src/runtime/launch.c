@@ -5,7 +5,19 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_GPU_GRID_YZ = 65535, MAX_STACK_BYTES = 32 << 10 };
+enum { MAX_GPU_GRID_YZ = 65535, FULL_GPU_PROGRAMS = 512, MAX_STACK_BYTES = 32 << 10 };
+
+/* In a few classes, since each may be another variant. */
+static GpuTarget describe_target(const eft_launch_config *config, int64_t programs)
+{
+    int spare = MIN(bit_length(programs / FULL_GPU_PROGRAMS), bit_length(config->grid[0])) - 1;
+    GpuTarget target = {config->options.capability ?: config->device->info.capability};
+
+    target.spare_program_bits = spare >= 10 ? 10 : spare >= 6 ? 6 : spare >= 3 ? 3 : 0;
+    target.is_grid_aligned = target.spare_program_bits && config->grid[0] % (1 << MAX_ZEROS) == 0;
+    target.few_program_bits = programs <= FULL_GPU_PROGRAMS / 2 ? 8 : programs <= 2 * FULL_GPU_PROGRAMS ? 10 : 0;
+    return target;
+}
 
 static eft_status check_grid(const Interface *interface, Binding *binding, int64_t *programs)
 {
@@ -29,6 +41,8 @@ static eft_status check_grid(const Interface *interface, Binding *binding, int64
                         ", which is over 2^63 programs",
                         interface->name, grid[0], grid[1], grid[2]);
     binding->has_small_grid = grid[0] <= SMALL_GRID && grid[1] <= SMALL_GRID && grid[2] <= SMALL_GRID;
+    if (is_gpu)
+        binding->target = describe_target(binding->config, *programs);
     return EFT_OK;
 }
 
@@ -96,13 +110,14 @@ static eft_status launch_ptx(eft_variant *variant, const eft_host *host, const B
 {
     const int64_t *grid = binding->config->grid;
     eft_entry_config config = {.stream = binding->config->stream,
-                               .grid = {grid[0], grid[1], grid[2]},
+                               .grid = {((grid[0] - 1) >> variant->gpu.pack_bits) + 1, grid[1], grid[2]},
                                .block = {variant->info.threads, 1, 1},
                                .dynamic_shared_memory = variant->info.shared_memory};
 
     /* Narrow values start at the same address, on these little-endian machines. */
     for (size_t i = 0; i < binding->count; i++)
         binding->parameters[i] = &binding->values[i].bits;
+    binding->parameters[binding->count] = (void *)grid; /* for packed programs, which have no boxes */
     TensorMap maps[MAX_BOXES];
     for (size_t i = 0; i < variant->gpu.box_count; i++) {
         TRY(map_box(variant->device, &variant->gpu.boxes[i], binding, &maps[i]));

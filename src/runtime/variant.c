@@ -19,13 +19,9 @@ typedef struct Compilation {
     eft_variant *variant;
 } Compilation;
 
-static int capability_for(const eft_launch_config *config)
+static eft_status check_options(const Binding *binding, Spot spot)
 {
-    return config->options.capability ? config->options.capability : config->device->info.capability;
-}
-
-static eft_status check_options(const eft_launch_config *config, Spot spot)
-{
+    const eft_launch_config *config = binding->config;
     const eft_options *options = &config->options;
 
     if (options->num_warps && (!is_power_of_two(options->num_warps) || options->num_warps > MAX_WARPS))
@@ -36,9 +32,9 @@ static eft_status check_options(const eft_launch_config *config, Spot spot)
     if (options->max_registers < 0 || options->max_registers > MAX_REGISTERS)
         return error_at(EFT_BAD_ARGUMENT, spot, "the limit on registers is %d; it must be from 1 to %d",
                         options->max_registers, MAX_REGISTERS);
-    if (config->device->info.kind != EFT_DEVICE_CPU && capability_for(config) < OLDEST_CAPABILITY)
+    if (config->device->info.kind != EFT_DEVICE_CPU && binding->target.capability < OLDEST_CAPABILITY)
         return error_at(EFT_BAD_ARGUMENT, spot, "the target is sm_%d, and Eft needs sm_%d or later",
-                        capability_for(config), OLDEST_CAPABILITY);
+                        binding->target.capability, OLDEST_CAPABILITY);
     return EFT_OK;
 }
 
@@ -79,7 +75,7 @@ static void add_facts(Func *f, const Binding *binding)
         Param *param = &f->params.items[i];
         uint8_t facts = binding->slots[i].facts;
         param->is_one = facts & FACT_ONE;
-        param->is_aligned = facts & FACT_ALIGNED;
+        param->zeros = facts & FACT_ZEROS;
         param->is_natural = facts & FACT_NATURAL;
         param->has_extent = facts & FACT_EXTENT;
         param->is_small = facts & FACT_SMALL;
@@ -132,11 +128,12 @@ static bool reaches_anywhere(const Func *f)
 static void generate_for_gpu(Compilation *c, eft_variant *variant, const Func *f)
 {
     const eft_launch_config *config = c->binding->config;
-    GpuCode code = generate_ptx(f, &config->options, capability_for(config));
+    GpuCode code = generate_ptx(f, &config->options, &c->binding->target);
 
     variant->info.code = keep_string(f->job, &c->kept, code.ptx);
     variant->info.threads = code.threads;
     variant->info.shared_memory = code.shared_size;
+    variant->gpu.pack_bits = f->pack_bits;
     variant->gpu.entry_name = keep_string(f->job, &c->kept, code.entry);
     variant->gpu.boxes = keep(f->job, &c->kept, code.boxes, code.box_count * sizeof *code.boxes);
     variant->gpu.box_count = code.box_count;
@@ -177,7 +174,7 @@ static void compile(Job *job, void *argument)
         family = new_family(c, written);
     find_overlaps(family, binding);
     add_facts(written, binding);
-    const Func *f = verified(optimize(written, &config->options));
+    const Func *f = verified(optimize(written, &config->options, &binding->target));
 
     eft_variant *variant = keep(job, &c->kept, NULL, sizeof *variant);
     variant->family = family;
@@ -203,7 +200,7 @@ eft_status compile_variant(eft_kernel *kernel, Binding *binding, eft_variant **v
     Compilation compilation = {kernel, binding};
     Job job = {0};
 
-    TRY(check_options(binding->config, kernel->interface->spot));
+    TRY(check_options(binding, kernel->interface->spot));
     eft_status status = job_run(&job, compile, &compilation);
     job_free(&job);
     free_kept(compilation.kept);
