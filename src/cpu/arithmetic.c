@@ -4,7 +4,8 @@
  * below; for narrow integers, the same op at 32 bits; for a vector, the scalar op lane by lane; and for a scalar, the
  * vector op on one lane. So an instruction set needs helpers only for what it does better.
  *
- * All vectors have the same number of lanes. 8- and 16-bit floats are held as unsigned integers, and pointers as u64.
+ * All vectors have the same number of lanes, so an op on 64-bit elements is written once for each half.
+ * 8- and 16-bit floats are held as unsigned integers, and pointers as u64.
  * Signed arithmetic wraps, by -fwrapv. */
 #include "cpu/emit.h"
 
@@ -23,7 +24,8 @@ enum {
 };
 
 /* $0, $1 and $2 are the operands. Of their type, $t is the name, $w the width, $u the unsigned integer of that width,
- * and $f the suffix of C's maths functions. SAME says that vectors take the scalar's form. */
+ * and $f the suffix of C's maths functions. $v starts the name of a vector type. SAME says that vectors take the
+ * scalar's form. */
 #define SAME ""
 static const struct Template {
     Op op;
@@ -39,14 +41,16 @@ static const struct Template {
     {OP_DIV,        UNSIGNED,          "$1 == 0 ? 0 : $0 / $1"},
     {OP_REM,        SIGNED,            "$1 == 0 ? $0 : $1 == -1 ? 0 : $0 % $1"},
     {OP_REM,        UNSIGNED,          "$1 == 0 ? $0 : $0 % $1"},
-    {OP_MIN,        WIDE,              "$0 < $1 ? $0 : $1"},
-    {OP_MAX,        WIDE,              "$0 > $1 ? $0 : $1"},
-    {OP_MIN,        FLOATS,            "$0 < $1 || __builtin_isnan($1) ? $0 : $1"},
-    {OP_MAX,        FLOATS,            "$0 > $1 || __builtin_isnan($1) ? $0 : $1"},
+    {OP_MIN,        WIDE,              "$0 < $1 ? $0 : $1", "vselect_$w(COMPARE_$w($t, $0, <, $1), $0, $1)"},
+    {OP_MAX,        WIDE,              "$0 > $1 ? $0 : $1", "vselect_$w(COMPARE_$w($t, $1, <, $0), $0, $1)"},
+    {OP_MIN,        FLOATS,            "$0 < $1 || __builtin_isnan($1) ? $0 : $1",
+                                       "vselect_$w(COMPARE_$w($t, $0, <, $1) | COMPARE_$w($t, $1, !=, $1), $0, $1)"},
+    {OP_MAX,        FLOATS,            "$0 > $1 || __builtin_isnan($1) ? $0 : $1",
+                                       "vselect_$w(COMPARE_$w($t, $1, <, $0) | COMPARE_$w($t, $1, !=, $1), $0, $1)"},
     {OP_NEG,        INTEGERS | FLOATS, "-$0", SAME},
     {OP_ABS,        SIGNED,            "$0 < 0 ? -$0 : $0", "($0 ^ $0 >> ($w - 1)) - ($0 >> ($w - 1))"},
     {OP_ABS,        UNSIGNED,          "$0", SAME},
-    {OP_ABS,        FLOATS,            "__builtin_fabs$f($0)", "(v$t)((v$u)$0 & ($u)-1 >> 1)"},
+    {OP_ABS,        FLOATS,            "__builtin_fabs$f($0)", "($v$t)(($v$u)$0 & ($u)-1 >> 1)"},
     {OP_EQ,         WIDE | FLOATS,     "$0 == $1", "COMPARE_$w($t, $0, ==, $1)"},
     {OP_NE,         WIDE | FLOATS,     "$0 != $1", "COMPARE_$w($t, $0, !=, $1)"},
     {OP_LT,         WIDE | FLOATS,     "$0 < $1",  "COMPARE_$w($t, $0, <, $1)"},
@@ -56,9 +60,9 @@ static const struct Template {
     {OP_AND,        INTEGERS,          "$0 & $1", SAME},
     {OP_OR,         INTEGERS,          "$0 | $1", SAME},
     {OP_XOR,        INTEGERS,          "$0 ^ $1", SAME},
-    {OP_SHL,        WIDE,              "($u)$1 < $w ? ($u)$0 << $1 : 0"},
-    {OP_SHR,        UNSIGNED,          "$1 < $w ? $0 >> $1 : 0"},
-    {OP_SHR,        SIGNED,            "$0 >> (($u)$1 < $w ? $1 : $w - 1)"},
+    {OP_SHL,        WIDE,              "($u)$1 < $w ? ($u)$0 << $1 : 0", "($0 << ($1 & ($w - 1))) & ($v$t)(($v$u)$1 < $w)"},
+    {OP_SHR,        UNSIGNED,          "$1 < $w ? $0 >> $1 : 0", "($0 >> ($1 & ($w - 1))) & ($v$t)($1 < $w)"},
+    {OP_SHR,        SIGNED,            "$0 >> (($u)$1 < $w ? $1 : $w - 1)", "$0 >> (($1 | ($v$t)(($v$u)$1 >= $w)) & ($w - 1))"},
     {OP_FMA,        FLOATS,            "__builtin_fma$f($0, $1, $2)"},
     {OP_SQRT,       FLOATS,            "__builtin_sqrt$f($0)"},
     {OP_FLOOR,      FLOATS,            "__builtin_floor$f($0)"},
@@ -154,7 +158,11 @@ Value spread(Emitter *e, Value x)
 
 Value lane_of(Emitter *e, Value x, const char *lane)
 {
-    if (x.is_vector)
+    if (is_pair(x) && strcmp(lane, "0") == 0)
+        x.text = job_format(e->job, "%s.low[0]", x.text);
+    else if (is_pair(x))
+        x.text = job_format(e->job, "LANE_64(%s, %s, %s)", c_type(e, x.elem, false), x.text, lane);
+    else if (x.is_vector)
         x.text = job_format(e->job, x.elem == I1 ? "(mask_bits(%s) >> %s & 1)" : "%s[%s]", x.text, lane);
     x.is_vector = false;
     return x;
@@ -181,6 +189,7 @@ static const char *expand(Emitter *e, const char *template, Elem elem, const Val
         switch (*++at) {
         case 't': text_add(&text, c_type(e, elem, false)); break;
         case 'u': text_format(&text, "u%d", elem_width(elem)); break;
+        case 'v': text_add(&text, elem_width(elem) == 64 ? "h" : "v"); break;
         case 'w': text_format(&text, "%d", elem_width(elem)); break;
         case 'f': text_add(&text, elem == F32 ? "f" : ""); break;
         default: text_add(&text, operands[*at - '0'].text);
@@ -194,6 +203,35 @@ typedef struct Forms {
     const char *scalar, *vector;
 } Forms;
 
+static Value half_of(Emitter *e, Value x, int which)
+{
+    if (is_pair(x))
+        x.text = job_format(e->job, "%s.%s", x.text, which ? "high" : "low");
+    else if (x.elem == I1)
+        x.text = job_format(e->job, "half_mask(%s, %d)", x.text, which);
+    else
+        x.text = job_format(e->job, "HALF(%s, %s, %d)", c_type(e, x.elem, false), x.text, which);
+    return x;
+}
+
+static Value write_halves(Emitter *e, const char *template, Value result, Elem elem, const Value *operands, int count)
+{
+    const char *texts[2];
+    Value halves[3];
+
+    for (int which = 0; which < 2; which++) {
+        for (int i = 0; i < count; i++)
+            halves[i] = half_of(e, operands[i], which);
+        texts[which] = expand(e, template, elem, halves);
+    }
+    e->nest.cost++;
+    if (is_pair(result))
+        return declare(e, result, "{%s, %s}", texts[0], texts[1]);
+    if (result.elem == I1)
+        return declare(e, result, "join_masks(%s, %s)", texts[0], texts[1]);
+    return declare(e, result, "JOIN(%s, %s, %s)", c_type(e, result.elem, false), texts[0], texts[1]);
+}
+
 static Value write_forms(Emitter *e, Forms forms, Value result, Elem elem, const Value *operands, int count)
 {
     Value adapted[3];
@@ -202,12 +240,14 @@ static Value write_forms(Emitter *e, Forms forms, Value result, Elem elem, const
         return declare(e, result, "%s", expand(e, forms.scalar, elem, operands));
     for (int i = 0; i < count; i++)
         adapted[i] = forms.vector ? spread(e, operands[i]) : lane_of(e, operands[i], "lane");
+    if (forms.vector && (elem_width(elem) == 64 || is_pair(result)))
+        return write_halves(e, forms.vector, result, elem, adapted, count);
     if (forms.vector)
         return declare(e, result, result.is_vector ? "%s" : "%s[0]", expand(e, forms.vector, elem, adapted));
     EXPECT(e->job, forms.scalar);
     const char *one = expand(e, forms.scalar, elem, adapted);
     e->nest.cost += 2 << e->plan.vector_bits;
-    return declare(e, result, "BY_LANE(%s, %s)", c_type(e, result.elem, true), one);
+    return declare(e, result, "BY_LANE(%s, %s)", c_type(e, result.elem, false), one);
 }
 
 static bool is_narrow(Elem elem)
@@ -235,6 +275,8 @@ Value reinterpret(Emitter *e, Value x, Elem elem)
         int level = x.level;
         x = constant(e, elem, x.bits);
         x.level = level;
+    } else if (is_pair(x) && strcmp(from, to) != 0) {
+        x.text = job_format(e->job, "BITCAST_64(%s, %s)", c_type(e, elem, false), x.text);
     } else if (strcmp(from, to) != 0) {
         x.text = is_real ? job_format(e->job, "BITCAST(%s, %s, %s)", to, from, x.text)
                          : job_format(e->job, "((%s)%s)", to, x.text);
@@ -282,7 +324,9 @@ Value convert(Emitter *e, Value x, Elem elem)
     if (!(is_float(x.elem) && is_narrow(x.elem)) && !(is_float(elem) && is_narrow(elem))) {
         forms.scalar = "$0";
         if (!forms.vector)
-            forms.vector = job_format(e->job, "__builtin_convertvector($0, %s)", c_type(e, elem, true));
+            forms.vector =
+                job_format(e->job, "__builtin_convertvector($0, %c%s)",
+                           MAX(elem_width(x.elem), elem_width(elem)) == 64 ? 'h' : 'v', c_type(e, elem, false));
     }
     return write_forms(e, forms, result_of(elem, &x, 1), x.elem, &x, 1);
 }
@@ -405,15 +449,45 @@ Value apply_instruction(Emitter *e, const Inst *in, const Value *operands)
     return apply(e, OP_ADD, PTR, (Value[]){pointer, bytes});
 }
 
-Value shuffle(Emitter *e, Value a, Value b, const uint32_t *from)
+const char *number_list(Emitter *e, const uint32_t *numbers, uint32_t count)
 {
     Text list = {e->job};
 
-    if (a.elem == I1)
-        return convert(e, shuffle(e, convert(e, a, I32), convert(e, b, I32), from), I1);
-    for (int lane = 0; lane < 1 << e->plan.vector_bits; lane++)
-        text_format(&list, ", %u", from[lane]);
-    a = spread(e, a), b = spread(e, b);
-    return declare(e, result_of(a.elem, (Value[]){a, b}, 2), "SHUFFLE(i%d, %s, %s%s)", elem_width(a.elem), a.text,
-                   b.text, list.chars);
+    for (uint32_t i = 0; i < count; i++)
+        text_format(&list, i ? ", %u" : "%u", numbers[i]);
+    return list.chars;
+}
+
+/* One half of a shuffle of pairs. It is built up from each half that it draws on. */
+static const char *shuffle_halves(Emitter *e, const Value *sources, const uint32_t *from)
+{
+    uint32_t lanes = 1U << (e->plan.vector_bits - 1), drawn = 0, indices[MAX_LANES];
+    const char *text = NULL;
+
+    for (uint32_t lane = 0; lane < lanes; lane++)
+        drawn |= 1U << from[lane] / lanes;
+    FOR_EACH_BIT (half, drawn) {
+        const char *source = half_of(e, sources[half / 2], (int)half % 2).text;
+        for (uint32_t lane = 0; lane < lanes; lane++)
+            indices[lane] = from[lane] / lanes == half ? from[lane] % lanes : lanes + lane;
+        text = job_format(e->job, "SHUFFLE(hi64, %s, %s, %s)", source, text ? text : source,
+                          number_list(e, indices, lanes));
+    }
+    return text;
+}
+
+Value shuffle(Emitter *e, Value a, Value b, const uint32_t *from)
+{
+    uint32_t lanes = 1U << e->plan.vector_bits;
+
+    if (a.elem == I1) {
+        Value wide = convert(e, a, I32);
+        return convert(e, shuffle(e, wide, a.text == b.text ? wide : convert(e, b, I32), from), I1);
+    }
+    Value sources[] = {spread(e, a), spread(e, b)}, result = result_of(a.elem, sources, 2);
+    if (is_pair(result))
+        return declare(e, result, "{%s, %s}", shuffle_halves(e, sources, from),
+                       shuffle_halves(e, sources, from + lanes / 2));
+    return declare(e, result, "SHUFFLE(vi%d, %s, %s, %s)", elem_width(a.elem), sources[0].text, sources[1].text,
+                   number_list(e, from, lanes));
 }

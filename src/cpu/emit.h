@@ -18,6 +18,11 @@ typedef struct Value {
     uint64_t bits;
 } Value;
 
+static inline bool is_pair(Value x)
+{
+    return x.is_vector && elem_width(x.elem) == 64;
+}
+
 /* A loop over the bits of a nest's index from `low` up to `high`. */
 typedef struct Loop {
     int low, high;
@@ -90,6 +95,7 @@ Value reinterpret(Emitter *e, Value x, Elem elem);
 Value spread(Emitter *e, Value x);
 /* One lane, by an index in C. */
 Value lane_of(Emitter *e, Value x, const char *lane);
+const char *number_list(Emitter *e, const uint32_t *numbers, uint32_t count);
 /* Lane i is lane from[i] of `a` followed by `b`. */
 Value shuffle(Emitter *e, Value a, Value b, const uint32_t *from);
 /* The library's helper for `verb` on vectors of `elem`, or of its width; NULL if there is none. */

@@ -12,7 +12,7 @@ static Value gather(Emitter *e, const Buffer *table, Value lanes)
     const char *one = job_format(e->job, "%s[%s & %d]", buffer_name(e, table), lane_of(e, lanes, "lane").text,
                                  (1 << table->bits) - 1);
 
-    found = lanes.is_vector ? declare(e, found, "BY_LANE(%s, %s)", c_type(e, found.elem, true), one)
+    found = lanes.is_vector ? declare(e, found, "BY_LANE(%s, %s)", c_type(e, found.elem, false), one)
                             : declare(e, found, "%s", one);
     return convert(e, found, table->elem);
 }

@@ -88,16 +88,12 @@ Value iota(Emitter *e, const IndexMap *map)
 {
     uint32_t offsets[MAX_LANES];
     Value start = index_of(e, map);
-    Text list = {e->job};
-
     if (!start.is_constant)
         start = declare(e, (Value){.elem = I32, .level = start.level}, "%s", start.text);
     if (!lane_offsets(e, map, offsets))
         return start;
-    for (int lane = 0; lane < 1 << e->plan.vector_bits; lane++)
-        text_format(&list, lane ? ", %u" : "%u", offsets[lane]);
     start.is_vector = true;
-    return declare(e, start, "%s + (vi32){%s}", start.text, list.chars);
+    return declare(e, start, "%s + (vi32){%s}", start.text, number_list(e, offsets, 1U << e->plan.vector_bits));
 }
 
 const char *buffer_name(Emitter *e, const Buffer *buffer)
@@ -121,10 +117,14 @@ static Value read_vector(Emitter *e, Value like, const char *start, uint32_t *of
     if (is_spread_out) {
         Text list = {e->job};
         for (uint32_t lane = 0; lane < lanes; lane++)
-            text_format(&list, "%sat[%u]", lane ? ", " : "", offsets[lane]);
+            text_format(&list, "%sat[%u]",
+                        !lane                                ? ""
+                        : is_pair(like) && lane == lanes / 2 ? "}, {"
+                                                             : ", ",
+                        offsets[lane]);
         e->nest.cost += lanes;
         return declare(e, like, "({ const %s *at = %s; (%s){%s}; })", c_type(e, like.elem, false), start, type,
-                       list.chars);
+                       is_pair(like) ? job_format(e->job, "{%s}", list.chars) : list.chars);
     }
     Value low = declare(e, like, "AT(%s, %s)", type, start);
     if (is_plain)

@@ -12,16 +12,25 @@ INLINE vmask mask_of_bits(u32 bits)
     return ((vu32){1, 2, 4, 8, 16, 32, 64, 128} & bits) != 0;
 }
 
-INLINE vmask narrow_masks(hi64 low, hi64 high)
+INLINE vmask join_masks(hi64 low, hi64 high)
 {
-    return SHUFFLE(i32, (vi32)low, (vi32)high, 0, 2, 4, 6, 8, 10, 12, 14);
+    return SHUFFLE(vi32, (vi32)low, (vi32)high, 0, 2, 4, 6, 8, 10, 12, 14);
+}
+
+#define half_mask(mask, which) INSTRUCTION_1(hi64, "vpmovsxdq", HALF(i32, mask, which))
+
+INLINE vi32 join_halves(hi32 low, hi32 high)
+{
+    vi32 whole;
+    __asm__("vinserti128 $1, %2, %t1, %0" : "=x"(whole) : "x"(low), "x"(high));
+    return whole;
 }
 
 #define vselect_32(mask, a, b) ((__typeof__(a))__builtin_ia32_blendvps256((vf32)(b), (vf32)(a), (vf32)(mask)))
 
 #define vfma_f32(a, b, c) __builtin_ia32_vfmaddps256(a, b, c)
 
-#define fma_of_halves(a, b, c) __builtin_ia32_vfmaddpd256(a, b, c)
+#define vfma_f64(a, b, c) __builtin_ia32_vfmaddpd256(a, b, c)
 
 /* The instructions give their second operand if either is NaN. */
 INLINE vf32 vmin_f32(vf32 a, vf32 b)
@@ -41,7 +50,7 @@ INLINE vf32 vmax_f32(vf32 a, vf32 b)
 INLINE vu16 vu32_to_u16(vu32 x)
 {
     vu32 packed = INSTRUCTION_2(vu32, "vpackusdw", x & 0xffff, x & 0xffff);
-    vu32 ordered = SHUFFLE(i32, packed, packed, 0, 1, 4, 5, 0, 1, 4, 5);
+    vu32 ordered = SHUFFLE(vi32, packed, packed, 0, 1, 4, 5, 0, 1, 4, 5);
     return BITCAST(vu16, vu32, ordered);
 }
 

@@ -21,15 +21,22 @@
               : __builtin_ia32_cmpd512_mask((vi32)(a), (vi32)(b), INTEGER_RELATION(relation), -1), u32 \
               : __builtin_ia32_ucmpd512_mask((vi32)(a), (vi32)(b), INTEGER_RELATION(relation), -1)))
 
-#define COMPARE_HALVES(type, a, relation, b) \
+#define COMPARE_64(type, a, relation, b) \
     (_Generic((type)0, f64 \
               : __builtin_ia32_cmppd512_mask((hf64)(a), (hf64)(b), INTEGER_RELATION(relation), -1, 4), i64 \
               : __builtin_ia32_cmpq512_mask((hi64)(a), (hi64)(b), INTEGER_RELATION(relation), -1), u64 \
               : __builtin_ia32_ucmpq512_mask((hi64)(a), (hi64)(b), INTEGER_RELATION(relation), -1)))
 
-#define COMPARE_64(type, a, relation, b) \
-    __builtin_ia32_kunpckhi(COMPARE_HALVES(type, HALF(type, a, 1), relation, HALF(type, b, 1)), \
-                            COMPARE_HALVES(type, HALF(type, a, 0), relation, HALF(type, b, 0)))
+#define half_mask(mask, which) ((vmask)((mask) >> 8 * (which)))
+
+#define join_masks(low, high) __builtin_ia32_kunpckhi(high, low)
+
+INLINE vi32 join_halves(hi32 low, hi32 high)
+{
+    vi32 whole;
+    __asm__("vinserti32x8 $1, %2, %g1, %0" : "=v"(whole) : "v"(low), "v"(high));
+    return whole;
+}
 
 #define vis_nan(x) COMPARE_32(f32, x, !=, x)
 
@@ -46,15 +53,11 @@
 
 #define vselect_32(mask, a, b) BLEND("vpblendmd", mask, a, b)
 
-INLINE vi64 select_wide(vmask mask, vi64 a, vi64 b)
-{
-    return JOIN(i64, BLEND("vpblendmq", mask, HALF(i64, a, 0), HALF(i64, b, 0)),
-                BLEND("vpblendmq", mask >> 8, HALF(i64, a, 1), HALF(i64, b, 1)));
-}
+#define vselect_64(mask, a, b) BLEND("vpblendmq", mask, a, b)
 
 #define vfma_f32(a, b, c) __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)
 
-#define fma_of_halves(a, b, c) __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4)
+#define vfma_f64(a, b, c) __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4)
 
 /* The instructions give their second operand if either is NaN, so the first is kept where the second is. */
 #define EXTREME(name, a, b) __asm__(name " %1, %0, %0%{%2%}" : "+v"(a) : "v"(b), "Yk"(COMPARE_32(f32, b, ==, b)))
@@ -113,8 +116,8 @@ INLINE vu16 vu32_to_u16(vu32 x)
 #define vload_32(address, mask, other) MOVE_IN("vmovdqu32", address, mask, other)
 
 #define vload_64(address, mask, other) \
-    ((__typeof__(other))JOIN(u64, MOVE_IN("vmovdqu64", address, mask, HALF(u64, (vu64)(other), 0)), \
-                             MOVE_IN("vmovdqu64", (address) + 64, (mask) >> 8, HALF(u64, (vu64)(other), 1))))
+    ((__typeof__(other)){MOVE_IN("vmovdqu64", address, mask, (other).low), \
+                         MOVE_IN("vmovdqu64", (address) + 64, half_mask(mask, 1), (other).high)})
 
 #define vstore_8(address, mask, vector) MOVE_OUT("vmovdqu8", address, mask, vector)
 
@@ -123,10 +126,8 @@ INLINE vu16 vu32_to_u16(vu32 x)
 #define vstore_32(address, mask, vector) MOVE_OUT("vmovdqu32", address, mask, vector)
 
 #define vstore_64(address, mask, vector) \
-    ({ \
-        MOVE_OUT("vmovdqu64", address, mask, HALF(u64, (vu64)(vector), 0)); \
-        MOVE_OUT("vmovdqu64", (address) + 64, (mask) >> 8, HALF(u64, (vu64)(vector), 1)); \
-    })
+    (MOVE_OUT("vmovdqu64", address, mask, (vector).low), \
+     MOVE_OUT("vmovdqu64", (address) + 64, half_mask(mask, 1), (vector).high))
 
 #define vgather_32(result, base, indices, mask) \
     ({ \

@@ -13,8 +13,13 @@
 /* Subtracting zero, unlike adding it, leaves -0 as it is. */
 #define SPLAT(type, x) ((type)(x) - (v##type){0})
 
-#define SPLAT_64(type, x) JOIN(type, (type)(x) - (h##type){0}, (type)(x) - (h##type){0})
+#define SPLAT_64(type, x) ((v##type){(type)(x) - (h##type){0}, (type)(x) - (h##type){0}})
 
+#define BITCAST_64(type, x) ((v##type){(h##type)(x).low, (h##type)(x).high})
+
+#define LANE_64(type, x, lane) (((type *)&(x))[lane])
+
+/* These two are for 32-bit elements. */
 #define HALF(type, x, which) \
     (((union { \
          v##type whole; \
@@ -22,31 +27,31 @@
      }){x}) \
          .halves[which])
 
-#define JOIN(type, low, high) \
-    (((union { \
-         h##type halves[2]; \
-         v##type whole; \
-     }){{low, high}}) \
-         .whole)
+#define JOIN(type, low, high) ((v##type)join_halves((hi32)(low), (hi32)(high)))
+
+INLINE vi32 join_halves(hi32 low, hi32 high)
+{
+    return (vi32){low[0], low[1], high[0], high[1]};
+}
 
 #ifdef __clang__
-#define SHUFFLE(index, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define SHUFFLE(index, a, b, ...) __builtin_shuffle(a, b, (v##index){__VA_ARGS__})
+#define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
 
 #define PUT_FIRST(count, to, vector) \
     ({ \
         __auto_type first_ = vector; \
-        __builtin_memcpy(to, &first_, (count) * sizeof first_[0]); \
+        __builtin_memcpy(to, &first_, (count) * sizeof first_ / LANES); \
     })
 
 #define BY_LANE(type, expression) \
     ({ \
-        type lanes_ = {0}; \
+        type lanes_[LANES]; \
         for (int lane = 0; lane < LANES; lane++) \
             lanes_[lane] = expression; \
-        lanes_; \
+        AT(v##type, lanes_); \
     })
 
 #define FOR_LANES(mask) \
@@ -69,57 +74,31 @@ INLINE vmask mask_of_flag(u8 flag)
 
 #define COMPARE_32(type, a, relation, b) ((vmask)(a relation b))
 
-#define COMPARE_64(type, a, relation, b) \
-    narrow_masks((hi64)(HALF(type, a, 0) relation HALF(type, b, 0)), (hi64)(HALF(type, a, 1) relation HALF(type, b, 1)))
+/* Helpers for 64-bit elements work on one half, and so do their masks. */
+#define COMPARE_64(type, a, relation, b) ((hi64)(a relation b))
 
-INLINE vmask narrow_masks(hi64 low, hi64 high)
+#define half_mask(mask, which) __builtin_convertvector(HALF(i32, mask, which), hi64)
+
+INLINE vmask join_masks(hi64 low, hi64 high)
 {
-    return SHUFFLE(i32, (vi32)low, (vi32)high, 0, 2, 4, 6);
+    return SHUFFLE(vi32, (vi32)low, (vi32)high, 0, 2, 4, 6);
 }
 
 #define vselect_32(mask, a, b) ((__typeof__(a))(((mask) & (vi32)(a)) | (~(mask) & (vi32)(b))))
 
-#define vselect_64(mask, a, b) ((__typeof__(a))select_wide(mask, (vi64)(a), (vi64)(b)))
-
-INLINE vi64 select_wide(vmask mask, vi64 a, vi64 b)
-{
-    vi64 wide = __builtin_convertvector(mask, vi64);
-    return (wide & a) | (~wide & b);
-}
-
-INLINE vf32 vmin_f32(vf32 a, vf32 b)
-{
-    return vselect_32((a < b) | (b != b), a, b);
-}
-
-INLINE vf32 vmax_f32(vf32 a, vf32 b)
-{
-    return vselect_32((a > b) | (b != b), a, b);
-}
-
-#define vmin_32(a, b) vselect_32((a) < (b), a, b)
-
-#define vmax_32(a, b) vselect_32((a) > (b), a, b)
-
-#define vshl_32(a, b) ((__typeof__(a))((vu32)(a) << ((vu32)(b)&31) & (vu32)((vu32)(b) < 32)))
-
-INLINE vu32 vshr_u32(vu32 a, vu32 b)
-{
-    return a >> (b & 31) & (vu32)(b < 32);
-}
-
-INLINE vi32 vshr_i32(vi32 a, vi32 b)
-{
-    return a >> ((b | ((vu32)b > 31)) & 31);
-}
+#define vselect_64(mask, a, b) ((__typeof__(a))vselect_32((vi32)(mask), (vi32)(a), (vi32)(b)))
 
 /* A double holds the quotient of 32-bit integers closely enough to truncate it. */
+INLINE hi32 divide_halves(hi32 a, hi32 b)
+{
+    return __builtin_convertvector(__builtin_convertvector(a, hf64) / __builtin_convertvector(b, hf64), hi32);
+}
+
 INLINE vi32 vdiv_i32(vi32 a, vi32 b)
 {
-    vi32 is_zero = b == 0, is_minus_one = b == -1;
-    vi32 divisor = (b & ~is_minus_one) - (is_zero | is_minus_one);
-    vi32 quotient =
-        __builtin_convertvector(__builtin_convertvector(a, vf64) / __builtin_convertvector(divisor, vf64), vi32);
+    vi32 is_zero = b == 0, is_minus_one = b == -1, divisor = (b & ~is_minus_one) - (is_zero | is_minus_one);
+    vi32 quotient = JOIN(i32, divide_halves(HALF(i32, a, 0), HALF(i32, divisor, 0)),
+                         divide_halves(HALF(i32, a, 1), HALF(i32, divisor, 1)));
     return ((quotient ^ is_minus_one) - is_minus_one) & ~is_zero;
 }
 
@@ -193,7 +172,7 @@ INLINE vf32 vfma_f32(vf32 a, vf32 b, vf32 c)
     __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
     return c;
 #else
-    return BY_LANE(vf32, __builtin_fmaf(a[lane], b[lane], c[lane]));
+    return BY_LANE(f32, __builtin_fmaf(a[lane], b[lane], c[lane]));
 #endif
 }
 
@@ -227,8 +206,8 @@ INLINE vf32 vfast_exp2_f32(vf32 x)
             for (int size = 1; size < LANES; size *= 2) { \
                 _Pragma("GCC unroll 8") for (int row = 0; row < LANES / 2; row++) \
                 { \
-                    next[2 * row] = INTERLEAVE(i##width, rows[row], rows[row + LANES / 2], 0); \
-                    next[2 * row + 1] = INTERLEAVE(i##width, rows[row], rows[row + LANES / 2], LANES / 2); \
+                    next[2 * row] = INTERLEAVE(vi##width, rows[row], rows[row + LANES / 2], 0); \
+                    next[2 * row + 1] = INTERLEAVE(vi##width, rows[row], rows[row + LANES / 2], LANES / 2); \
                 } \
                 _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) rows[row] = next[row]; \
             } \
@@ -262,7 +241,7 @@ OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
             loaded_ = AT(__typeof__(loaded_), address); \
         } else if (active_) { \
             __auto_type edge_ = loaded_; \
-            copy_lanes(&edge_, (void *)(address), active_, sizeof edge_[0]); \
+            copy_lanes(&edge_, (void *)(address), active_, sizeof edge_ / LANES); \
             loaded_ = edge_; \
         } \
         loaded_; \
@@ -276,7 +255,7 @@ OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
             AT(__typeof__(stored_), address) = stored_; \
         } else if (active_) { \
             __auto_type edge_ = stored_; \
-            copy_lanes((void *)(address), &edge_, active_, sizeof edge_[0]); \
+            copy_lanes((void *)(address), &edge_, active_, sizeof edge_ / LANES); \
         } \
     })
 

@@ -14,16 +14,23 @@ typedef double f64;
 VECTOR(vi8, i8, LANES);
 VECTOR(vi16, i16, LANES);
 VECTOR(vi32, i32, LANES);
-VECTOR(vi64, i64, LANES);
 VECTOR(vu8, u8, LANES);
 VECTOR(vu16, u16, LANES);
 VECTOR(vu32, u32, LANES);
-VECTOR(vu64, u64, LANES);
 VECTOR(vf32, f32, LANES);
-VECTOR(vf64, f64, LANES);
-VECTOR(hi64, i64, LANES / 2);
-VECTOR(hu64, u64, LANES / 2);
-VECTOR(hf64, f64, LANES / 2);
+VECTOR(hi32, i32, LANES / 2);
+VECTOR(hu32, u32, LANES / 2);
+VECTOR(hf32, f32, LANES / 2);
+
+/* GCC keeps a vector that is wider than a register in memory, but not a pair. */
+#define PAIR(type) \
+    VECTOR(h##type, type, LANES / 2); \
+    typedef struct { \
+        h##type low, high; \
+    } v##type
+PAIR(i64);
+PAIR(u64);
+PAIR(f64);
 
 /* A bit for each lane with AVX-512; otherwise lanes of all ones or all zeros. */
 #if LANES == 16

@@ -14,12 +14,9 @@
         out_; \
     })
 
-#define ON_HALVES(name, x) \
-    JOIN(f64, INSTRUCTION_1(hf64, name, HALF(f64, x, 0)), INSTRUCTION_1(hf64, name, HALF(f64, x, 1)))
-
 #define vsqrt_f32(x) INSTRUCTION_1(vf32, "vsqrtps", x)
 
-#define vsqrt_f64(x) ON_HALVES("vsqrtpd", x)
+#define vsqrt_f64(x) INSTRUCTION_1(hf64, "vsqrtpd", x)
 
 #define vrint_f32(x) INSTRUCTION_1(vf32, ROUND("ps $8,"), x)
 
@@ -29,19 +26,13 @@
 
 #define vtrunc_f32(x) INSTRUCTION_1(vf32, ROUND("ps $11,"), x)
 
-#define vrint_f64(x) ON_HALVES(ROUND("pd $8,"), x)
+#define vrint_f64(x) INSTRUCTION_1(hf64, ROUND("pd $8,"), x)
 
-#define vfloor_f64(x) ON_HALVES(ROUND("pd $9,"), x)
+#define vfloor_f64(x) INSTRUCTION_1(hf64, ROUND("pd $9,"), x)
 
-#define vceil_f64(x) ON_HALVES(ROUND("pd $10,"), x)
+#define vceil_f64(x) INSTRUCTION_1(hf64, ROUND("pd $10,"), x)
 
-#define vtrunc_f64(x) ON_HALVES(ROUND("pd $11,"), x)
-
-INLINE vf64 vfma_f64(vf64 a, vf64 b, vf64 c)
-{
-    return JOIN(f64, fma_of_halves(HALF(f64, a, 0), HALF(f64, b, 0), HALF(f64, c, 0)),
-                fma_of_halves(HALF(f64, a, 1), HALF(f64, b, 1), HALF(f64, c, 1)));
-}
+#define vtrunc_f64(x) INSTRUCTION_1(hf64, ROUND("pd $11,"), x)
 
 #define vmin_i32(a, b) INSTRUCTION_2(vi32, "vpminsd", a, b)
 
