@@ -101,7 +101,7 @@ static void emit_contiguous(Emitter *e, Ref ref)
     e->nest.cost += 2;
     if (inst(e->f, ref)->op == OP_LOAD)
         *value_of(e, ref) =
-            is_true(mask) ? declare(e, like, "AT(%s, %s)", type, address)
+            is_true(mask) ? read_at(e, like, address)
                           : declare(e, like, "%s(%s, %s, %s)", load ? load : "LOAD_MASKED", address, bits, value.text);
     else if (!is_true(mask))
         emit(e, nest->depth, "%s(%s, %s, %s);", store ? store : "STORE_MASKED", address, bits, value.text);

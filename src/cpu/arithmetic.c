@@ -113,6 +113,11 @@ Value declare(Emitter *e, Value like, const char *format, ...)
     return value;
 }
 
+Value read_at(Emitter *e, Value like, const char *address)
+{
+    return declare(e, like, is_pair(like) ? "READ_64(%s, %s)" : "AT(v%s, %s)", c_type(e, like.elem, false), address);
+}
+
 static const char *literal(Emitter *e, Elem elem, uint64_t bits)
 {
     const char *type = c_type(e, elem, false);

@@ -5,6 +5,8 @@
  * neighbours in a row of the left operand are then one factor, and two rows of a panel are first merged into one. */
 #include "cpu/emit.h"
 
+#include <string.h>
+
 enum { ROW_BITS = 2, MAX_BLOCK = 16 };
 
 typedef struct Product {
@@ -27,13 +29,14 @@ static void close_loop(Emitter *e)
     emit(e, 0, "}");
 }
 
-static Value multiply_add(Emitter *e, Value a, Value b, Value c)
+static void add_product(Emitter *e, Value sum, Value a, Value b)
 {
-    if (a.elem != c.elem)
-        return declare(e, c, "%s(%s, %s, %s)", vector_helper(e, "dot_pairs", c.elem), a.text, b.text, c.text);
-    if (is_float(c.elem))
-        return apply(e, OP_FMA, c.elem, (Value[]){a, b, c});
-    return apply(e, OP_ADD, c.elem, (Value[]){apply(e, OP_MUL, c.elem, (Value[]){a, b}), c});
+    if (a.elem != sum.elem)
+        emit(e, 0, "%s(%s, %s, %s);", vector_helper(e, "dot_pairs", sum.elem), sum.text, a.text, b.text);
+    else if (is_float(sum.elem))
+        emit(e, 0, "%s = %s;", sum.text, apply(e, OP_FMA, sum.elem, (Value[]){a, b, sum}).text);
+    else
+        emit(e, 0, "%s += %s * %s;", sum.text, a.text, b.text);
 }
 
 static void pair_rows(Emitter *e, const Product *p)
@@ -46,16 +49,14 @@ static void pair_rows(Emitter *e, const Product *p)
         Value row = {job_format(e->job, "AT(vu16, panel + 2 * k + %d + column)", i * p->panel), U16, .is_vector = true};
         halves[i] = convert(e, row, U32);
     }
-    emit(e, 0, "AT(vu32, %s + k + column) = %s | %s << 16;", buffer_name(e, p->stage->pairs), halves[0].text,
-         halves[1].text);
+    emit(e, 0, "AT(vu32, pairs + k + column) = %s | %s << 16;", halves[0].text, halves[1].text);
     close_loop(e);
     close_loop(e);
 }
 
-static const char *block_address(Emitter *e, const Product *p, const Buffer *buffer, int index)
+static const char *block_address(Emitter *e, const Product *p, const char *tile, int index)
 {
-    return job_format(e->job, "%s + corner + %d", buffer_name(e, buffer),
-                      index / p->vectors * p->width + index % p->vectors * p->lanes);
+    return job_format(e->job, "%s + corner + %d", tile, index / p->vectors * p->width + index % p->vectors * p->lanes);
 }
 
 static void emit_block(Emitter *e, const Product *p)
@@ -65,33 +66,73 @@ static void emit_block(Emitter *e, const Product *p)
     Value total = {.elem = p->elem, .is_vector = true}, factors = {.elem = p->factor, .is_vector = true};
     Value totals[MAX_BLOCK], right[MAX_BLOCK];
 
-    emit(e, 0, "const %s *a = (%s *)%s + (batch * %d + m) * %d, *b = %s;", factor, factor,
-         buffer_name(e, stage->from[0]), p->height, p->depth, stage->pairs ? buffer_name(e, stage->pairs) : "panel");
+    emit(e, 0, "const %s *a = (%s *)left + (batch * %d + m) * %d, *b = %s;", factor, factor, p->height, p->depth,
+         stage->pairs ? "pairs" : "panel");
     emit(e, 0, "const i64 corner = (batch * %d + m) * %d + n;", p->height, p->width);
     for (int i = 0; i < p->rows * p->vectors; i++)
-        totals[i] = stage->from[2] ? declare(e, total, "AT(%s, %s)", type, block_address(e, p, stage->from[2], i))
+        totals[i] = stage->from[2] ? read_at(e, total, block_address(e, p, "start", i))
                                    : declare(e, total, "%s",
                                              spread(e, evaluate_tile(e, inst(e->f, stage->ref)->args[2], NULL)).text);
 
-    emit(e, 0, "for (const %s *end = a + %d; a < end; a++, b += %d) {", factor, p->depth, p->panel);
+    emit(e, 0, "for (const %s *end = a + depth; a < end; a++, b += %d) {", factor, p->panel);
     e->indent++;
     for (int column = 0; column < p->vectors; column++)
-        right[column] = declare(e, factors, "AT(v%s, b + %d)", factor, column * p->lanes);
+        right[column] = read_at(e, factors, job_format(e->job, "b + %d", column * p->lanes));
     for (int row = 0; row < p->rows; row++) {
         Value left = spread(e, (Value){job_format(e->job, "a[%d]", row * p->depth), p->factor});
         left = declare(e, factors, "%s", left.text);
-        for (int column = 0; column < p->vectors; column++) {
-            Value sum = totals[row * p->vectors + column];
-            emit(e, 0, "%s = %s;", sum.text, multiply_add(e, left, right[column], sum).text);
-        }
+        for (int column = 0; column < p->vectors; column++)
+            add_product(e, totals[row * p->vectors + column], left, right[column]);
     }
     close_loop(e);
 
     for (int i = 0; i < p->rows * p->vectors; i++)
         if (p->width < p->lanes)
-            emit(e, 0, "PUT_FIRST(%d, %s, %s);", p->width, block_address(e, p, stage->to, i), totals[i].text);
+            emit(e, 0, "PUT_FIRST(%d, %s, %s);", p->width, block_address(e, p, "out", i), totals[i].text);
         else
-            emit(e, 0, "AT(%s, %s) = %s;", type, block_address(e, p, stage->to, i), totals[i].text);
+            emit(e, 0, "AT(%s, %s) = %s;", type, block_address(e, p, "out", i), totals[i].text);
+}
+
+/* The depth is a parameter because GCC copies every sum in and out of its assembly if it knows the loop will run. */
+static void emit_kernel(Emitter *e, const Product *p, int batch)
+{
+    const Stage *stage = p->stage;
+    const char *given = c_type(e, stage->from[0]->elem, false), *total = c_type(e, p->elem, false);
+
+    emit(e, 0, "(%s *out, const %s *left, const %s *right, const %s *start, u32 *pairs, i64 depth)\n{", total, given,
+         given, total);
+    e->indent++;
+    open_loop(e, "batch", batch, 1);
+    open_loop(e, "n", p->width, p->panel);
+    emit(e, 0, "const %s *panel = right + (batch * %d + n) * %d;", given, p->width,
+         stage->pairs ? 2 * p->depth : p->depth);
+    if (stage->pairs)
+        pair_rows(e, p);
+    open_loop(e, "m", p->height, p->rows);
+    emit_block(e, p);
+    while (e->indent)
+        close_loop(e);
+}
+
+/* A function of its own has all the registers, and serves every dot of its kind. Returns its number. */
+static uint32_t find_kernel(Emitter *e, const Product *p, int batch)
+{
+    Text program = e->code[0];
+    int indent = e->indent;
+    uint32_t names = e->names, number = 0;
+
+    e->code[0] = (Text){e->job};
+    e->indent = 0;
+    e->names = 0;
+    emit_kernel(e, p, batch);
+    while (number < e->dots.count && strcmp(e->dots.items[number], e->code[0].chars) != 0)
+        number++;
+    if (number == e->dots.count)
+        PUSH(e->job, e->dots, e->code[0].chars);
+    e->code[0] = program;
+    e->indent = indent;
+    e->names = names;
+    return number;
 }
 
 double emit_dot(Emitter *e, const Stage *stage)
@@ -113,16 +154,9 @@ double emit_dot(Emitter *e, const Stage *stage)
     /* A vector of doubles takes two registers. */
     p.rows = MIN(p.height, (4 << (ROW_BITS + e->plan.panel_bits)) / (p.vectors * p.lanes * elem_size(p.elem)));
 
-    open_loop(e, "batch", batch, 1);
-    open_loop(e, "n", p.width, p.panel);
-    emit(e, 0, "const %s *panel = %s + (batch * %d + n) * %d;", c_type(e, stage->from[1]->elem, false),
-         buffer_name(e, stage->from[1]), p.width, depth);
-    if (stage->pairs)
-        pair_rows(e, &p);
-    open_loop(e, "m", p.height, p.rows);
-    emit_block(e, &p);
-    close_loop(e);
-    close_loop(e);
-    close_loop(e);
+    uint32_t kernel = find_kernel(e, &p, batch);
+    emit(e, 0, "dot%u(%s, %s, %s, %s, %s, %d);", kernel, buffer_name(e, stage->to), buffer_name(e, stage->from[0]),
+         buffer_name(e, stage->from[1]), stage->from[2] ? buffer_name(e, stage->from[2]) : "0",
+         stage->pairs ? buffer_name(e, stage->pairs) : "0", p.depth);
     return 0.15 * batch * p.height * p.depth * MAX(p.width / p.lanes, 1);
 }

@@ -65,6 +65,7 @@ typedef struct Emitter {
     int max_depth;
     Nest nest;
     uint32_t scopes[MAX_BITS + 1]; /* a number for each level's C block, new whenever it closes */
+    LIST(const char *) dots;       /* the micro-kernels, from their parameters on */
     LIST(CpuSite) fault_sites;
     bool has_unchecked, has_streams, may_stream;
 
@@ -86,6 +87,8 @@ void emit(Emitter *e, int level, const char *format, ...) PRINTF_LIKE(3, 4);
 const char *c_type(Emitter *e, Elem elem, bool is_vector);
 /* Declares a variable with the type and level of `like`. */
 Value declare(Emitter *e, Value like, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Declares the vector that is at `address`. */
+Value read_at(Emitter *e, Value like, const char *address);
 Value constant(Emitter *e, Elem elem, uint64_t bits);
 /* An element-wise op whose result is an `elem`. */
 Value apply(Emitter *e, Op op, Elem elem, const Value *operands);

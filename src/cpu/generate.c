@@ -196,6 +196,8 @@ static void emit_function(Emitter *e, const char *program)
 {
     e->code[0] = (Text){e->job};
     e->indent = 0;
+    for (uint32_t i = 0; i < e->dots.count; i++)
+        emit(e, 0, "OUTLINED void dot%u%s", i, e->dots.items[i]);
     emit(e, 0, "/* %s */", plain_name(e->job, e->f->name));
     emit(e, 0, "int eft_programs(const CpuArgument *arguments, const int *grid, i64 first, i64 last, void *scratch,");
     emit(e, 0, "                 CpuFault *fault)\n{");

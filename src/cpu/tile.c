@@ -126,12 +126,12 @@ static Value read_vector(Emitter *e, Value like, const char *start, uint32_t *of
         return declare(e, like, "({ const %s *at = %s; (%s){%s}; })", c_type(e, like.elem, false), start, type,
                        is_pair(like) ? job_format(e->job, "{%s}", list.chars) : list.chars);
     }
-    Value low = declare(e, like, "AT(%s, %s)", type, start);
+    Value low = read_at(e, like, start);
     if (is_plain)
         return low;
     for (uint32_t lane = 0; lane < lanes; lane++)
         offsets[lane] = offsets[lane] % lanes + (offsets[lane] >= lanes ? lanes : 0);
-    return shuffle(e, low, second ? declare(e, like, "AT(%s, %s + %u)", type, start, second) : low, offsets);
+    return shuffle(e, low, second ? read_at(e, like, job_format(e->job, "%s + %u", start, second)) : low, offsets);
 }
 
 static Value read_buffer(Emitter *e, const Buffer *buffer, const IndexMap *map)

@@ -9,14 +9,6 @@ INLINE vu16 vf32_to_bf16(vf32 x)
 }
 
 /* This too takes subnormals for zero, in its operands and its result. */
-INLINE vf32 vdot_pairs_f32(vu32 a, vu32 b, vf32 c)
-{
-    __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
-    return c;
-}
+#define vdot_pairs_f32(sum, a, b) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 
-INLINE vi32 vdot_pairs_i32(vu32 a, vu32 b, vi32 c)
-{
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
-    return c;
-}
+#define vdot_pairs_i32(sum, a, b) __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))

@@ -17,6 +17,12 @@
 
 #define BITCAST_64(type, x) ((v##type){(h##type)(x).low, (h##type)(x).high})
 
+/* Half by half, since GCC may copy a whole pair in small pieces. */
+#define READ_64(type, address) \
+    { \
+        AT(h##type, address), AT(h##type, (u64)(address) + 4 * LANES) \
+    }
+
 #define LANE_64(type, x, lane) (((type *)&(x))[lane])
 
 /* These two are for 32-bit elements. */
@@ -102,10 +108,24 @@ INLINE vi32 vdiv_i32(vi32 a, vi32 b)
     return ((quotient ^ is_minus_one) - is_minus_one) & ~is_zero;
 }
 
-INLINE vi32 vrem_i32(vi32 a, vi32 b)
+#define vrem_i32(a, b) ((a)-vdiv_i32(a, b) * (b))
+
+INLINE hi32 divide_unsigned_halves(hu32 a, hu32 b)
 {
-    return a - vdiv_i32(a, b) * b;
+    hf64 dividend = __builtin_convertvector((hi32)(a ^ 1U << 31), hf64) + 0x1p31;
+    return __builtin_convertvector(dividend / (__builtin_convertvector((hi32)(b ^ 1U << 31), hf64) + 0x1p31), hi32);
 }
+
+/* With a divisor of at least 2, the quotient fits a signed integer. */
+INLINE vu32 vdiv_u32(vu32 a, vu32 b)
+{
+    vu32 is_small = (vu32)(b < 2), divisor = b | (is_small & 2);
+    vu32 quotient = JOIN(u32, divide_unsigned_halves(HALF(u32, a, 0), HALF(u32, divisor, 0)),
+                         divide_unsigned_halves(HALF(u32, a, 1), HALF(u32, divisor, 1)));
+    return (quotient & ~is_small) | (a & -b & is_small);
+}
+
+#define vrem_u32(a, b) ((a)-vdiv_u32(a, b) * (b))
 
 /* `limit` is the power of two just above `most`. */
 #define SATURATE(type, x, least, most, limit) \
@@ -226,11 +246,11 @@ OUTLINED void transpose_16(void *to, const void *from, i64 stride, i64 count){TR
 
 OUTLINED void transpose_32(void *to, const void *from, i64 stride, i64 count){TRANSPOSE(32, to, from, stride, count)}
 
-OUTLINED void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
+/* Inline, because a call would drive the loop's vectors out of their registers. */
+INLINE void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
 {
-    for (u64 at = 0; lanes; lanes >>= 1, at += size)
-        for (u64 byte = at; lanes & 1 && byte < at + size; byte++)
-            ((u8 *)to)[byte] = ((const volatile u8 *)from)[byte];
+    for (; lanes; lanes &= lanes - 1)
+        __builtin_memcpy((u8 *)to + __builtin_ctz(lanes) * size, (const u8 *)from + __builtin_ctz(lanes) * size, size);
 }
 
 #define LOAD_MASKED(address, mask, other) \

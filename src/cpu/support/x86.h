@@ -56,7 +56,7 @@ INLINE vu32 vmul_high_u32(vu32 a, vu32 b)
     return (vu32)(even >> 32 | (odd & 0xffffffff00000000));
 }
 
-#define vdot_pairs_i32(a, b, c) (INSTRUCTION_2(vi32, "vpmaddwd", a, b) + (c))
+#define vdot_pairs_i32(sum, a, b) ((sum) += INSTRUCTION_2(vi32, "vpmaddwd", a, b))
 
 /* The instruction gives INT_MIN for all that is out of range. */
 INLINE vi32 vf32_to_i32(vf32 x)
