@@ -334,7 +334,7 @@ static void lower_mbarrier(Lowering *l)
     l->step.polls = is_wait;
     request_service(l, SERVICE_MBARRIER);
     if (results)
-        ptx_write(e, operands, is_wait ? PTX_PRED : PTX_B64, "t->mail[0]");
+        ptx_write(e, operands, is_wait ? PTX_PRED : PTX_B64, "mail[0]");
 }
 
 bool lower_memory(Lowering *l)

@@ -6,6 +6,7 @@
  * if the region touches them, and saved if it changes them and they are live where it leaves. */
 #include "sim/lower.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,10 +135,20 @@ static u64 *new_set(Writer *w)
     return NEW_ARRAY(w->job, u64, w->set_words);
 }
 
+static bool has(const u64 *set, u32 r)
+{
+    return set[r / 64] >> r % 64 & 1;
+}
+
+static void set_member(u64 *set, u32 r, bool is_member)
+{
+    set[r / 64] = (set[r / 64] & ~((u64)1 << r % 64)) | (u64)is_member << r % 64;
+}
+
 static void add_all(u64 *set, const PtxRegisters *registers)
 {
     for (u32 i = 0; i < registers->count; i++)
-        set[registers->items[i] / 64] |= (u64)1 << registers->items[i] % 64;
+        set_member(set, registers->items[i], true);
 }
 
 static void find_live_registers(Writer *w)
@@ -156,7 +167,7 @@ static void find_live_registers(Writer *w)
             for (u32 j = 0; step->flow == FLOW_JUMP && j < w->set_words; j++)
                 live[j] |= w->frame.live[step->target][j];
             for (u32 j = 0; !step->condition && j < step->writes.count; j++)
-                live[step->writes.items[j] / 64] &= ~((u64)1 << step->writes.items[j] % 64);
+                set_member(live, step->writes.items[j], false);
             add_all(live, &step->reads);
             if (w->frame.live[i] && memcmp(w->frame.live[i], live, bytes) != 0) {
                 memcpy(w->frame.live[i], live, bytes);
@@ -177,7 +188,7 @@ static u32 assign_slots(Writer *w)
             saved[j] |= w->frame.live[i][j];
     for (u32 bytes = 16; bytes; bytes /= 2) {
         for (u32 r = 0; r < w->register_count; r++) {
-            if (saved[r / 64] >> r % 64 & 1 && (w->frame.register_bits[r] + 7) / 8 == bytes) {
+            if (has(saved, r) && (w->frame.register_bits[r] + 7) / 8 == bytes) {
                 w->frame.slot[r] = size;
                 size += bytes;
             }
@@ -188,7 +199,7 @@ static u32 assign_slots(Writer *w)
 
 bool is_live(const Frame *frame, u32 step, u32 r)
 {
-    return frame->live[step][r / 64] >> r % 64 & 1;
+    return has(frame->live[step], r);
 }
 
 const char *saved_register(const Frame *frame, u32 r)
@@ -320,7 +331,7 @@ static void write_step(Writer *w, u32 i, Exits *exits, Text *out)
     if (step->flow == FLOW_JUMP)
         write_jump(w, step->target, exits, out);
     else if (step->flow != FLOW_NEXT)
-        text_format(out, "b->points[i] = %d; continue;", step->flow == FLOW_EXIT ? EXIT_POINT : RETURN_POINT);
+        text_format(out, "LEAVE(%d)", step->flow == FLOW_EXIT ? EXIT_POINT : RETURN_POINT);
     exits->exits |= step->flow == FLOW_EXIT;
     exits->returns |= step->flow == FLOW_RETURN;
     text_add(out, " }\n");
@@ -345,52 +356,90 @@ static void describe_exits(const Writer *w, Point *point, const Exits *exits)
         point->next = SEVERAL_POINTS;
 }
 
+/* Copies C with each register that is `in_place` replaced by its place in the frame. */
+static void add_in_place(const Writer *w, const char *c, const u64 *in_place, Text *out)
+{
+    const char *copied = c;
+
+    while ((c = strchr(c + 1, 'r'))) {
+        char *end;
+        if (isalnum(c[-1]) || c[-1] == '_' || !isdigit(c[1]))
+            continue;
+        u32 r = (u32)strtoul(c + 1, &end, 10);
+        if (has(in_place, r)) {
+            text_append(out, copied, c - copied);
+            text_format(out, "(%s)", saved_register(&w->frame, r));
+            copied = end;
+        }
+    }
+    text_add(out, copied);
+}
+
+/* Of the registers that a region would load or save, those that it mentions just once or twice, outside loops. It takes
+ * less code to use them where they are, and the C compiler's time goes by the amount of code. */
+static u64 *choose_in_place(Writer *w, u32 start, const Exits *exits)
+{
+    u64 *in_place = new_set(w);
+    u8 *mentions = NEW_ARRAY(w->job, u8, w->register_count);
+
+    for (u32 i = 0; i < w->region.count; i++) {
+        const Step *step = &w->steps[w->region.items[i]];
+        if (step->flow == FLOW_JUMP && step->target <= w->region.items[i] &&
+ (w->region.items[i] < start) == (step->target < start) &&
+            !w->steps[step->target].point_kind)
+            return new_set(w);
+        for (u32 j = 0; j < step->reads.count + step->writes.count; j++) {
+            u32 r = j < step->reads.count ? step->reads.items[j] : step->writes.items[j - step->reads.count];
+            bool is_saved = is_live(&w->frame, start, r);
+            for (u32 k = 0; k < exits->steps.count; k++)
+                is_saved |= is_live(&w->frame, exits->steps.items[k], r);
+            mentions[r] += mentions[r] < 3;
+            set_member(in_place, r, is_saved && mentions[r] < 3);
+        }
+    }
+    return in_place;
+}
+
 static void write_region(Writer *w, u32 start, Text *out)
 {
     u64 *read = new_set(w), *written = new_set(w);
     Exits exits = {0};
+    Text body = {w->job};
 
     walk(w, start, UINT32_MAX);
     qsort(w->region.items, w->region.count, sizeof(u32), by_value);
+    text_add(&body, w->region.items[0] == start ? "\n" : "\ngoto start;\n");
     for (u32 i = 0; i < w->region.count; i++) {
         add_all(read, &w->steps[w->region.items[i]].reads);
         add_all(written, &w->steps[w->region.items[i]].writes);
+        if (i && w->region.items[i] == start)
+            text_add(&body, "start:; ");
+        write_step(w, w->region.items[i], &exits, &body);
     }
+    const u64 *in_place = choose_in_place(w, start, &exits);
 
-    text_format(out,
-                "\nstatic void region%u(Block *restrict b, u32 first, u32 last)\n{\n"
-                "for (u32 i = first; i < last; i++) {\nThread *t = &b->threads[i];\nu8 *f = %s->frame, *p;\n",
-                w->steps[start].point, w->frame.is_in_columns ? "b->threads" : "t");
+    text_format(out, "\nREGION(region%u, %s)\n", w->steps[start].point, w->frame.is_in_columns ? "b->threads" : "t");
     for (u32 j = 0; j < w->set_words; j++) {
-        FOR_EACH_BIT (bit, read[j] | written[j]) {
+        FOR_EACH_BIT (bit, (read[j] | written[j]) & ~in_place[j]) {
             u32 r = 64 * j + (u32)bit;
             const char *type = ptx_c_type(w->frame.register_bits[r]);
             if (is_live(&w->frame, start, r))
-                text_format(out, "%s r%u = %s;\n", type, r, saved_register(&w->frame, r));
+                text_format(out, "%s r%u = %s; ", type, r, saved_register(&w->frame, r));
             else
-                text_format(out, "%s r%u;\n", type, r);
+                text_format(out, "%s r%u; ", type, r);
         }
     }
-    if (w->region.items[0] != start)
-        text_add(out, "goto start;\n");
-    for (u32 i = 0; i < w->region.count; i++) {
-        if (i && w->region.items[i] == start)
-            text_add(out, "start:; ");
-        write_step(w, w->region.items[i], &exits, out);
-    }
-
+    add_in_place(w, body.chars, in_place, out);
     for (u32 i = 0; i < exits.steps.count; i++) {
         u32 target = exits.steps.items[i];
-        text_format(out, "leave%u:\n", target);
+        text_format(out, "leave%u: ", target);
         for (u32 j = 0; j < w->set_words; j++) {
-            FOR_EACH_BIT (bit, written[j] & w->frame.live[target][j]) {
-                u32 r = 64 * j + (u32)bit;
-                text_format(out, "%s = r%u;\n", saved_register(&w->frame, r), r);
-            }
+            FOR_EACH_BIT (bit, written[j] & w->frame.live[target][j] & ~in_place[j])
+                text_format(out, "%s = r%u; ", saved_register(&w->frame, 64 * j + (u32)bit), 64 * j + (u32)bit);
         }
-        text_format(out, "b->points[i] = %u; continue;\n", w->steps[target].point);
+        text_format(out, "LEAVE(%u)\n", w->steps[target].point);
     }
-    text_add(out, "}\n}\n");
+    text_add(out, "END_REGION\n");
 
     Point *point = &w->l->program->points.items[w->steps[start].point];
     describe_exits(w, point, &exits);

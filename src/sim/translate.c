@@ -40,7 +40,7 @@ static const char *next_mail(Lowering *l, int bits)
 
     if ((l->mail_words += bits > 32 ? 2 : 1) > MAIL_WORDS)
         ptx_unsupported(&l->emitter);
-    return job_format(l->emitter.job, bits > 32 ? "*(Unaligned *)&t->mail[%u]" : "t->mail[%u]", word);
+    return job_format(l->emitter.job, bits > 32 ? "*(Unaligned *)&mail[%u]" : "mail[%u]", word);
 }
 
 void post_value(Lowering *l, const char *value, int bits)
@@ -137,7 +137,7 @@ static const char *special_register(Lowering *l, const char *name)
         l->step.polls = true;
         l->site.service = SERVICE_CLOCK;
         l->site.mode = strstr(name, "clock") != NULL;
-        return job_format(job, "(b->serve(b, t, %u), *(Unaligned *)t->mail) >> %d", l->program->sites.count,
+        return job_format(job, "(b->serve(b, t, %u), *(Unaligned *)mail) >> %d", l->program->sites.count,
                           clock < 2 ? 32 : 0);
     }
     for (size_t i = 0; i < COUNT_OF(specials); i++) {

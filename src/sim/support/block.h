@@ -46,6 +46,21 @@ typedef struct Block {
 /* Runs threads from `first` up to `last`, which are all at one point, each as far as its next. */
 typedef void Region(Block *, u32 first, u32 last);
 
+/* `register` matters without optimisation, where it saves a load at each use. */
+#define REGION(name, frame_owner) \
+    static void name(register Block *restrict b, u32 first, u32 last) \
+    { \
+        for (register u64 i = first; i < last; i++) { \
+            register Thread *t = &b->threads[i]; \
+            register u8 *f = frame_owner->frame, *p; \
+            register u32 *mail = t->mail;
+#define LEAVE(point) \
+    b->points[i] = point; \
+    continue;
+#define END_REGION \
+    } \
+    }
+
 typedef u64 Sixteen __attribute__((vector_size(16)));
 typedef u64 Unaligned __attribute__((aligned(4), may_alias));
 
