@@ -127,6 +127,8 @@ def main() -> int:
         size = arguments.size or ("large" if device == "cuda" else "medium")
         is_right = run_comparisons(device, size, arguments.workloads, cache)
         print_table("Overheads", ["", "Eft"], overheads.measure(device))
+        if not arguments.workloads:
+            is_right &= subprocess.run([sys.executable, Path(__file__).with_name("sim.py")]).returncode == 0
     return 0 if is_right else 1
 
 

@@ -4,8 +4,10 @@ import ctypes
 import functools
 import importlib.util
 import json
+import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +52,9 @@ def reals(*shape, dtype=np.float32):
 def triton_kernels():
     if not importlib.util.find_spec("triton"):
         pytest.skip("no Triton")
-    result = subprocess.run([sys.executable, FOLDER / "triton_kernels.py"], capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as cache:
+        command, environment = [sys.executable, FOLDER / "triton_kernels.py"], os.environ | {"TRITON_CACHE_DIR": cache}
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
     return json.loads(toolkit.output(result))
 
 

@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 from ptx_device import Device, kernel
 from sim_cases import CASES, assert_same, run_case
 
@@ -47,7 +48,8 @@ def test_syntax(device):
     body = """
     .reg .v2 .b32 pair; .reg.b32 a$1, r<3>;
     mov.b32 a$1, 0X10U + 010 + 0b11 * (1 << 2); /* 36 */ mov.b32 pair.y, WARP_SZ; // 32
-    { .reg .b32 a$1; mov.b32 a$1, 0; AGAIN: add.u32 a$1, a$1, 2; setp.lt.u32 %p0, a$1, 5; @%p0 bra AGAIN; mov.b32 r1, a$1; }
+    { .reg .b32 a$1; mov.b32 a$1, 0; AGAIN: add.u32 a$1, a$1, 2; setp.lt.u32 %p0, a$1, 5; @%p0 bra AGAIN;
+      mov.b32 r1, a$1; }
     { bra.uni AGAIN; mov.b32 r1, 0; AGAIN: }
     add.f32 r2, -1.5e1, 0f41a00000; cvt.rzi.s32.f32 r2, r2;
     CHOICES: .branchtargets EVEN, ODD;

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+
 from ptx_device import MANAGED, PINNED, Device, Failure, compile_cuda, kernel
 from sim_cases import FOLDER, load
 
@@ -47,7 +48,9 @@ def test_fault_names_its_line(sim, name, fault, words, block, thread):
     assert (error.status, error.fault) == ("kernel_fault", fault)
     assert str(error).startswith(f"{path}:{number}: error: ")
     assert line.strip() in str(error) and words in str(error)
-    assert re.search(rf"in kernel {name}, block \({'.' if block is None else block}, 0, 0\), thread \({thread},", str(error))
+    assert re.search(
+        rf"in kernel {name}, block \({'.' if block is None else block}, 0, 0\), thread \({thread},", str(error)
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def test_source_path_as_people_write_it(sim, tmp_path):
     escaped = "".join(chr(byte) if byte < 128 else f"\\{byte:o}" for byte in bytes(path))
     text = kernel(".loc 7 2 1\ntrap;", "") + f'.file 7 "{escaped}"\n'
     error = failure(sim.load("\ufeff" + text.replace("\n", "\r\n")).launch, "k", 1, 1)
-    assert str(error).startswith(f"{path}:2: error: the kernel executed a trap\n    second %s\nPTX line 12: trap;\n")
+    assert str(error).startswith(f"{path}:2: error: the kernel executed a trap\n    second %s\nPTX line 11: trap;\n")
 
 
 INCREMENT = kernel("mad.wide.u32 %d0, %i, 4, out; ld.global.u32 %r0, [%d0]; add.u32 %r0, %r0, 1; st.u32 [%d0], %r0;")
@@ -115,7 +118,7 @@ def test_an_array_with_no_storage_allows_all_that_is_mapped(sim):
     module.launch("k", 1, 4, ctypes.c_void_p(array.ctypes.data), host_arrays=[None])
     assert array.tolist() == [1] * 4
     error = failure(module.launch, "k", 1, 4, ctypes.c_void_p(0xFFFF_8000_0000_0000), host_arrays=[None])
-    assert error.fault == "address" and str(error).startswith("PTX line 11") and "thread (0, 0, 0)" in str(error)
+    assert error.fault == "address" and str(error).startswith("PTX line 10") and "thread (0, 0, 0)" in str(error)
 
 
 @pytest.mark.parametrize("kind", [PINNED, MANAGED])

@@ -8,6 +8,7 @@ import random
 
 import numpy as np
 import pytest
+
 from ptx_device import Device, Failure, kernel
 
 

@@ -89,12 +89,12 @@ void ptx_describe(Text *out, const PtxModule *module, uint32_t line, const PtxOr
         text = strchr(text, '\n') + 1;
     while (origin && origin->inlined_at && is_toolkit_header(path_of(module, origin)))
         origin = origin->inlined_at;
-    if (!path_of(module, origin)) {
+    if (!origin || !path_of(module, origin)) {
         text_format(out, "PTX line %u: %s: %s\n    ", line, kind, message);
         add_line(out, text);
         return;
     }
-    for (int shown = 0; shown <= MAX_CALLERS_SHOWN && (path = path_of(module, origin)); shown++) {
+    for (int shown = 0; shown <= MAX_CALLERS_SHOWN && origin && (path = path_of(module, origin)); shown++) {
         if (shown)
             text_format(out, "\n%s:%u: note: called from here", path, origin->line);
         else

@@ -37,18 +37,11 @@ enum {
 
 /* Compiling */
 
-static void translate(Job *job, void *argument)
-{
-    SimEntry *entry = argument;
-    entry->kernel = sim_translate(job, entry->module->parsed, entry->function);
-}
-
 static eft_status need_kernel(SimEntry *entry)
 {
     claim(&entry->building);
-    eft_status status = entry->kernel ? EFT_OK : job_run(&entry->job, translate, entry);
-    if (status != EFT_OK)
-        job_free(&entry->job);
+    eft_status status =
+        entry->kernel ? EFT_OK : sim_translate(&entry->job, entry->module->parsed, entry->function, &entry->kernel);
     unclaim(&entry->building);
     return status;
 }
@@ -197,7 +190,8 @@ static eft_status check_shape(const SimEntry *entry, const eft_entry_config *con
 
 static Tier least_tier(const SimKernel *kernel, const eft_entry_config *config)
 {
-    double work = product(config->grid) * product(config->block) * kernel->instructions * (kernel->has_loop ? GUESSED_TRIPS : 1);
+    double work =
+        product(config->grid) * product(config->block) * kernel->instructions * (kernel->has_loop ? GUESSED_TRIPS : 1);
 
     if (work * QUICK_SECONDS_PER_INSTRUCTION < compile_seconds(kernel, TIER_OPTIMISED))
         return kernel->instructions <= TINY_KERNEL ? TIER_OPTIMISED : TIER_QUICK;

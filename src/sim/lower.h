@@ -37,7 +37,8 @@ typedef struct SharedVariable {
 } SharedVariable;
 
 typedef struct Lowering {
-    PtxEmitter emitter;
+    PtxEmitter emitter; /* whose job ends with the translation */
+    Job *kept;          /* for the program */
     SimProgram *program;
     SimKernel *kernel;
     LIST(SharedVariable) shared;

@@ -114,8 +114,9 @@ static u32 mma_position(const Fragment *f, Role role, u32 lane, u32 element)
 }
 
 /* The layout of wmma is the implementation's own: here it is row-major, repeated if there are registers to spare. */
-static Fragment make_fragment(PtxEmitter *e, Shape shape, Role role, PtxType type)
+static Fragment make_fragment(Lowering *l, Shape shape, Role role, PtxType type)
 {
+    PtxEmitter *e = &l->emitter;
     Fragment f = {type, role == ROLE_B ? shape.k : shape.m, role == ROLE_A ? shape.k : shape.n};
     u32 bits = ptx_types[type].bits, size = f.rows * f.columns;
     bool is_wmma = ptx_is(e->at, "wmma");
@@ -124,12 +125,13 @@ static Fragment make_fragment(PtxEmitter *e, Shape shape, Role role, PtxType typ
         ptx_unsupported(e);
     f.words = is_wmma && type == PTX_F16 && role != ROLE_C ? 8 : size * bits / (32 * WARP_SIZE);
     u32 count = f.words * 32 / bits;
-    if (!count || f.words > MAIL_WORDS / 2 || count * WARP_SIZE < size)
+    if (!size || !count || f.words > MAIL_WORDS / 2 || count * WARP_SIZE < size)
         ptx_unsupported(e);
 
-    u16 *positions = NEW_ARRAY(e->job, u16, WARP_SIZE * count);
+    u16 *positions = NEW_ARRAY(l->kept, u16, WARP_SIZE * count);
     for (u32 i = 0; i < WARP_SIZE * count; i++)
-        positions[i] = (u16)(is_wmma ? i % size : mma_position(&f, role, i / count, i % count));
+        if ((positions[i] = (u16)(is_wmma ? i % size : mma_position(&f, role, i / count, i % count))) >= size)
+            ptx_unsupported(e);
     f.positions = positions;
     return f;
 }
@@ -152,12 +154,12 @@ static void lower_multiply(Lowering *l, Shape shape)
     const PtxOperand *operands = ptx_operands(e, 4, 4);
     const PtxType *types = e->at->types;
     bool is_short = e->at->type_count == 2;
-    Fragment *f = NEW_ARRAY(e->job, Fragment, 4);
+    Fragment *f = NEW_ARRAY(l->kept, Fragment, 4);
 
-    f[0] = make_fragment(e, shape, ROLE_A, is_short ? PTX_F16 : types[1]);
-    f[1] = make_fragment(e, shape, ROLE_B, is_short ? PTX_F16 : types[2]);
-    f[2] = make_fragment(e, shape, ROLE_C, is_short ? types[1] : types[3]);
-    f[3] = make_fragment(e, shape, ROLE_C, types[0]);
+    f[0] = make_fragment(l, shape, ROLE_A, is_short ? PTX_F16 : types[1]);
+    f[1] = make_fragment(l, shape, ROLE_B, is_short ? PTX_F16 : types[2]);
+    f[2] = make_fragment(l, shape, ROLE_C, is_short ? types[1] : types[3]);
+    f[3] = make_fragment(l, shape, ROLE_C, types[0]);
     if (ptx_word_index("f16 f32 f64 s32", ptx_types[types[0]].name) < 0)
         ptx_unsupported(e);
     ptx_flag(e, "row col rn popc");
@@ -176,13 +178,15 @@ static void lower_fragment_access(Lowering *l, Shape shape, bool writes)
     PtxEmitter *e = &l->emitter;
     const PtxOperand *operands = ptx_operands(e, 2, 3);
     int role = ptx_choose(e, "a b c d");
-    Fragment *f = NEW(e->job, Fragment);
+    Fragment *f = NEW(l->kept, Fragment);
 
     if (role < 0 || (writes && ptx_types[e->at->types[0]].bits < 16))
         ptx_unsupported(e);
-    *f = make_fragment(e, shape, MIN(role, ROLE_C), e->at->types[0]);
+    *f = make_fragment(l, shape, MIN(role, ROLE_C), e->at->types[0]);
     l->site.fragments = f;
     l->site.transposes = ptx_choose(e, "row col") == 1;
+    if ((l->site.transposes ? f->columns : f->rows) > MAX_FRAGMENT_LINES)
+        ptx_unsupported(e);
     l->site.space = take_space(e);
     l->site.writes = writes;
     post_value(l, address_of(l, &operands[!writes], l->site.space), 64);

@@ -110,7 +110,7 @@ static void move_fragment(Resident *r, Thread *lanes, const Site *site)
     u32 line_count = site->transposes ? f->columns : f->rows, line_size = f->rows * f->columns / line_count * bits / 8;
     u64 address = mail_address(lanes->mail);
     const u16 *position = f->positions;
-    u8 *lines[32];
+    u8 *lines[MAX_FRAGMENT_LINES];
 
     for (u32 i = 0; i < line_count; i++)
         lines[i] = locate_access(
@@ -145,13 +145,17 @@ static void move_tile(Thread *lanes, u32 word, u8 *const *rows, bool transposes,
 /* ldmatrix and stmatrix. Each lane in turn gives the address of one row. */
 static void move_matrices(Resident *r, Thread *lanes, const Site *site)
 {
-    u8 *rows[WARP_SIZE];
+    u64 addresses[WARP_SIZE];
+    u8 *rows[8];
 
-    for (int i = 0; i < 8 * site->mode; i++)
-        rows[i] =
-            locate_access(r, &lanes[i], site, (Access){site->space, mail_address(lanes[i].mail), 16, 16, site->writes});
-    for (int i = 0; i < site->mode; i++)
-        move_tile(lanes, site->writes ? 2 + i : i, rows + 8 * i, site->transposes, site->writes);
+    for (int lane = 0; lane < WARP_SIZE; lane++)
+        addresses[lane] = mail_address(lanes[lane].mail);
+    for (int i = 0, lane = 0; i < site->mode; i++) {
+        for (int row = 0; row < 8; row++, lane++)
+            rows[row] =
+                locate_access(r, &lanes[lane], site, (Access){site->space, addresses[lane], 16, 16, site->writes});
+        move_tile(lanes, site->writes ? 2 + i : i, rows, site->transposes, site->writes);
+    }
 }
 
 static void transpose(Thread *lanes)

@@ -82,6 +82,9 @@ enum { REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR };
 #define MBARRIER_MODES "init arrive arrive_drop test_wait try_wait inval"
 enum { MBARRIER_INIT, MBARRIER_ARRIVE, MBARRIER_DROP, MBARRIER_TEST, MBARRIER_TRY, MBARRIER_INVALIDATE };
 
+/* The most rows, or columns, that a fragment is loaded from. */
+enum { MAX_FRAGMENT_LINES = 32 };
+
 /* A matrix that is spread over the registers of a warp. */
 typedef struct Fragment {
     PtxType type;

@@ -385,8 +385,7 @@ static u64 *choose_in_place(Writer *w, u32 start, const Exits *exits)
     for (u32 i = 0; i < w->region.count; i++) {
         const Step *step = &w->steps[w->region.items[i]];
         if (step->flow == FLOW_JUMP && step->target <= w->region.items[i] &&
- (w->region.items[i] < start) == (step->target < start) &&
-            !w->steps[step->target].point_kind)
+            (w->region.items[i] < start) == (step->target < start) && !w->steps[step->target].point_kind)
             return new_set(w);
         for (u32 j = 0; j < step->reads.count + step->writes.count; j++) {
             u32 r = j < step->reads.count ? step->reads.items[j] : step->writes.items[j - step->reads.count];
@@ -469,7 +468,7 @@ void write_regions(Lowering *l, Routine *routine, Text *out)
     for (u32 i = 0; i < count; i++) {
         if (w.steps[i].point_kind) {
             w.steps[i].point = l->program->points.count;
-            PUSH(job, l->program->points, (Point){w.steps[i].point_kind, w.steps[i].site});
+            PUSH(l->kept, l->program->points, (Point){w.steps[i].point_kind, w.steps[i].site});
         }
     }
     find_live_registers(&w);

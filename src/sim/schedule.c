@@ -51,12 +51,12 @@ static u32 take_group(const u32 *points, u32 *lanes, u32 *point)
 
 /* Faults */
 
-static _Noreturn void report_pair(Resident *r, u32 thread, u32 other, const char *message, const char *note_verb)
+static _Noreturn void report_pair(Resident *r, u32 thread, u32 other, const char *message)
 {
     const Thread *t = &r->block.threads[other];
     char note[96];
 
-    snprintf(note, sizeof note, "thread (%u, %u, %u) %s here", t->tid[0], t->tid[1], t->tid[2], note_verb);
+    snprintf(note, sizeof note, "thread (%u, %u, %u) waits here", t->tid[0], t->tid[1], t->tid[2]);
     raise_fault(&(Fault){EFT_FAULT_DEADLOCK, r, &r->block.threads[thread], site_at(r, r->block.points[thread]), message,
                          other == thread ? NULL : site_at(r, r->block.points[other]), note});
 }
@@ -65,7 +65,7 @@ static _Noreturn void report_pair(Resident *r, u32 thread, u32 other, const char
 void report_deadlock(Resident *r, const char *why)
 {
     const u32 *points = r->block.points;
-    u32 chosen = 0, other;
+    u32 chosen = 0;
     int best = 0;
 
     for (u32 i = 0; i < r->worker->thread_count; i++) {
@@ -76,10 +76,12 @@ void report_deadlock(Resident *r, const char *why)
             chosen = i;
         }
     }
-    for (other = (chosen + 1) % r->worker->thread_count; other != chosen; other = (other + 1) % r->worker->thread_count)
-        if (points[other] != EXIT_POINT && points[other] != points[chosen])
-            break;
-    report_pair(r, chosen, other, why, "waits");
+    /* Preferably in its own warp. */
+    for (u32 i = chosen & -WARP_SIZE, left = r->worker->thread_count; left--;
+         i = i + 1 < r->worker->thread_count ? i + 1 : 0)
+        if (points[i] != EXIT_POINT && points[i] != points[chosen])
+            report_pair(r, chosen, i, why);
+    report_pair(r, chosen, chosen, why);
 }
 
 /* Barriers */
@@ -126,7 +128,7 @@ static void check_same_barrier(Resident *r, u32 thread, u32 other)
 
     if ((site != other_site && site->is_aligned && other_site->is_aligned) ||
         barrier_operand(r, thread, 0) != barrier_operand(r, other, 0))
-        report_pair(r, thread, other, "divergent barrier: the threads of a block must all reach the same one", "waits");
+        report_pair(r, thread, other, "divergent barrier: the threads of a block must all reach the same one");
 }
 
 /* All of the warp's lanes have come. */

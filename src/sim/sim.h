@@ -17,11 +17,12 @@ typedef struct SimKernel {
     const char *source;
     uint32_t instructions;
     uint32_t shared_size, local_size; /* that it declares */
-    uint32_t vector_loops; /* that -DVECTORS adds to the source */
+    uint32_t vector_loops;            /* that -DVECTORS adds to the source */
     bool has_loop;
 } SimKernel;
 
-SimKernel *sim_translate(Job *job, const PtxModule *module, const PtxFunction *entry);
+/* The kernel lives in `job`, which must be zeroed, and is so again after a failure. */
+eft_status sim_translate(Job *job, const PtxModule *module, const PtxFunction *entry, const SimKernel **kernel);
 /* What a pointer to the function holds. */
 uint64_t sim_function_address(const PtxFunction *function);
 
@@ -68,7 +69,7 @@ double sim_seconds(void);
 
 /* A worker runs blocks until none is left, in memory of this size that is aligned to 64. */
 size_t sim_worker_size(const SimLaunch *launch);
-void sim_worker_start(void *worker, SimLaunch *launch, uint32_t index);
-void sim_worker_run(void *worker);
+void sim_worker_start(void *memory, SimLaunch *launch, uint32_t index);
+void sim_worker_run(void *memory);
 /* `crashed` says that a signal cut sim_worker_run short. */
-void sim_worker_finish(void *worker, bool crashed);
+void sim_worker_finish(void *memory, bool crashed);

@@ -201,7 +201,7 @@ static void need_routine(Lowering *l, const PtxFunction *function)
 
     if (!program->routine_of[function->index]) {
         program->routine_of[function->index] = program->routines.count;
-        PUSH(l->emitter.job, program->routines, (Routine){function});
+        PUSH(l->kept, program->routines, (Routine){function});
     }
 }
 
@@ -295,6 +295,8 @@ static bool lower_control(Lowering *l)
         request_service(l, SERVICE_TRAP);
     else if (ptx_is(e->at, "nanosleep"))
         l->step.polls = true;
+    else if (ptx_is(e->at, "griddepcontrol")) /* launches never overlap on a stream */
+        ptx_flag(e, "wait launch_dependents");
     else
         return false;
     ptx_flag(e, "uni");
@@ -345,7 +347,7 @@ static void lower_instruction(Lowering *l, u32 index)
     end_step(l);
     if (instruction->guard)
         apply_guard(l, first, index + 1);
-    PUSH(e->job, l->program->sites, l->site);
+    PUSH(l->kept, l->program->sites, l->site);
 }
 
 static void lower_body(Lowering *l)
@@ -376,7 +378,7 @@ static void translate_routine(Lowering *l, u32 index, Text *out)
     PtxEmitter *e = &l->emitter;
     u32 site_count = program->sites.count, window_count = program->window_count;
 
-    e->body = ptx_parse_body(e->job, program->module, program->routines.items[index].function);
+    e->body = ptx_parse_body(l->kept, program->module, program->routines.items[index].function);
     e->bits_matter = NEW_ARRAY(e->job, bool, e->body->register_bits.count);
     /* The first pass only learns which results need the GPU's own NaN. */
     for (int pass = 0; pass < 2; pass++) {
@@ -391,38 +393,75 @@ static void translate_routine(Lowering *l, u32 index, Text *out)
     write_regions(l, routine, out);
 }
 
-SimKernel *sim_translate(Job *job, const PtxModule *module, const PtxFunction *entry)
+static void write_source(Lowering *l, const char *regions)
 {
-    SimProgram *program = NEW(job, SimProgram);
-    SimKernel *kernel = NEW(job, SimKernel);
-    Lowering l = {{job, .symbol = symbol}, program, kernel, .dynamic_alignment = 16};
-    Text regions = {job}, source = {job};
-
-    kernel->program = program;
-    program->module = module;
-    program->routine_of = NEW_ARRAY(job, u32, module->functions.count);
-    PUSH(job, program->points, (Point){POINT_EXIT});
-    PUSH(job, program->points, (Point){POINT_RETURN});
-    PUSH(job, program->routines, (Routine){entry});
-    for (u32 i = 0; i < program->routines.count; i++)
-        translate_routine(&l, i, &regions);
-    kernel->local_size = program->routines.items[0].local_size;
-
+    SimProgram *program = l->program;
+    SimKernel *kernel = l->kernel;
     u32 reserved = (u32)round_up(kernel->shared_size, 16);
-    program->static_shared_end = l.reserves_shared ? reserved + RESERVED_SHARED : kernel->shared_size;
-    program->dynamic_shared_start = (u32)round_up(program->static_shared_end, l.dynamic_alignment);
+    Text source = {l->emitter.job};
 
+    program->static_shared_end = l->reserves_shared ? reserved + RESERVED_SHARED : kernel->shared_size;
+    program->dynamic_shared_start = (u32)round_up(program->static_shared_end, l->dynamic_alignment);
     ptx_support(&source);
     text_add(&source, embedded_file("sim/support/block.h"));
     if (kernel->vector_loops)
         text_add(&source, embedded_file("sim/support/row.h"));
     text_format(&source, "\nenum { RESERVED_SHARED = %u, DYNAMIC_SHARED = %u };\n", reserved,
                 program->dynamic_shared_start);
-    text_add(&source, regions.chars);
+    text_add(&source, regions);
     text_add(&source, "\nRegion *const regions[] = {0, 0");
     for (u32 i = ENTRY_POINT; i < program->points.count; i++)
         text_format(&source, ", region%u", i);
     text_add(&source, "};\n");
-    kernel->source = source.chars;
-    return kernel;
+    kernel->source = job_string(l->kept, source.chars, source.length);
+}
+
+typedef struct Translation {
+    Lowering lowering;
+    const PtxModule *module;
+    const PtxFunction *entry;
+} Translation;
+
+static void translate_kernel(Job *kept, void *argument)
+{
+    Translation *translation = argument;
+    Lowering *l = &translation->lowering;
+    SimProgram *program = l->program = NEW(kept, SimProgram);
+    Text regions = {l->emitter.job};
+
+    l->kernel = NEW(kept, SimKernel);
+    l->kernel->program = program;
+    program->module = translation->module;
+    program->routine_of = NEW_ARRAY(kept, u32, program->module->functions.count);
+    PUSH(kept, program->points, (Point){POINT_EXIT});
+    PUSH(kept, program->points, (Point){POINT_RETURN});
+    PUSH(kept, program->routines, (Routine){translation->entry});
+    for (u32 i = 0; i < program->routines.count; i++)
+        translate_routine(l, i, &regions);
+    l->kernel->local_size = program->routines.items[0].local_size;
+    write_source(l, regions.chars);
+}
+
+/* Both jobs must be running, since either may fail. */
+static void enter_kept_job(Job *scratch, void *argument)
+{
+    Translation *translation = argument;
+    eft_status status = job_run(translation->lowering.kept, translate_kernel, translation);
+
+    if (status != EFT_OK)
+        fail(scratch, status, "%s", eft_error_message());
+}
+
+eft_status sim_translate(Job *job, const PtxModule *module, const PtxFunction *entry, const SimKernel **kernel)
+{
+    Job scratch = {0};
+    Translation translation = {{{&scratch, .symbol = symbol}, job, .dynamic_alignment = 16}, module, entry};
+    eft_status status = job_run(&scratch, enter_kept_job, &translation);
+
+    job_free(&scratch);
+    if (status == EFT_OK)
+        *kernel = translation.lowering.kernel;
+    else
+        job_free(job);
+    return status;
 }

@@ -75,8 +75,9 @@ static void require(Tracer *t, const char *condition)
 static void require_no_wrap(Tracer *t, const s64 *strides, const PtxOperand *operand, PtxType type)
 {
     if (stride_of(strides, operand))
-        require(t, job_format(t->e->job, "never_wraps(%s, %" PRId64 ", last, %d, %d)", ptx_read_bits(t->e, operand, type),
-                              stride_of(strides, operand), ptx_types[type].bits, ptx_types[type].class == PTX_SIGNED));
+        require(t,
+                job_format(t->e->job, "never_wraps(%s, %" PRId64 ", last, %d, %d)", ptx_read_bits(t->e, operand, type),
+                           stride_of(strides, operand), ptx_types[type].bits, ptx_types[type].class == PTX_SIGNED));
 }
 
 /* Shortens the span to the threads for which the comparison comes out as for the first. */
@@ -108,8 +109,9 @@ static s64 scaled_stride(Tracer *t, const s64 *strides, const PtxInstruction *at
     if (stride_of(strides, fixed))
         return VARYING;
     if (ptx_is(at, "and") || ptx_is(at, "or") || ptx_is(at, "xor")) {
-        require(t, job_format(t->e->job, "!(varying_bits(%s, %" PRId64 ", last, %d) & %s%s)", ptx_read_bits(t->e, moving, type),
-                              stride, bits, ptx_is(at, "and") ? "~" : "", ptx_read_bits(t->e, fixed, type)));
+        require(t, job_format(t->e->job, "!(varying_bits(%s, %" PRId64 ", last, %d) & %s%s)",
+                              ptx_read_bits(t->e, moving, type), stride, bits, ptx_is(at, "and") ? "~" : "",
+                              ptx_read_bits(t->e, fixed, type)));
         return stride;
     }
     s64 factor = extend(fixed->value, bits, ptx_types[type].class == PTX_SIGNED);
@@ -230,7 +232,8 @@ static bool *prove_strides(Tracer *t, const s64 *strides)
         const Step *step = &steps->items[i];
         for (u32 j = 0; j < step->writes.count; j++)
             definitions[step->writes.items[j]]++;
-        if (step->flow == FLOW_JUMP && (steps->items[step->target].flow != FLOW_EXIT || steps->items[step->target].condition))
+        if (step->flow == FLOW_JUMP &&
+            (steps->items[step->target].flow != FLOW_EXIT || steps->items[step->target].condition))
             for (u32 j = MIN(i, step->target); j < MAX(i, step->target); j++)
                 is_jumped[j] = true;
     }
@@ -334,8 +337,8 @@ static bool trace_step(Tracer *t, Trace *trace, const Step *step)
 static void check_group(Tracer *t, const Group *group, u32 index)
 {
     const Site *site = site_of(t, group->first);
-    const char *range = job_format(t->e->job, "address%u + %" PRId64 ", %" PRId64 ", %" PRId64 ", last", index, group->low,
-                                   group->high - group->low, group->stride);
+    const char *range = job_format(t->e->job, "address%u + %" PRId64 ", %" PRId64 ", %" PRId64 ", last", index,
+                                   group->low, group->high - group->low, group->stride);
 
     if (site->space == PTX_SHARED)
         text_format(&t->probe, "u8 *row%u = shared_row(b, %s, %d);\n", index, range, trailing_zeros(site->size));
@@ -369,12 +372,13 @@ static void write_loop(Tracer *t, const Trace *trace, u32 start, const Step *end
     /* A kernel of one region is never asked where its threads are. */
     if (t->l->program->points.count > ENTRY_POINT + 1)
         text_format(&after, "points[x] = %u;\n", point);
-    text_format(&t->probe,
-                "const Thread origin = *t;\n"
-                "for (s64 x = 0; x <= last; x++) {\nconst s64 i = first + x;\n"
-                "const Thread *t = &(Thread){.tid = {origin.tid[0] + x, origin.tid[1], origin.tid[2]}};\nu8 *p;\n%s%s%s}\n"
-                "return last + 1;\n",
-                text_string(&before), text_string(&trace->loop), text_string(&after));
+    text_format(
+        &t->probe,
+        "const Thread origin = *t;\n"
+        "for (s64 x = 0; x <= last; x++) {\nconst s64 i = first + x;\n"
+        "const Thread *t = &(Thread){.tid = {origin.tid[0] + x, origin.tid[1], origin.tid[2]}};\nu8 *p;\n%s%s%s}\n"
+        "return last + 1;\n",
+        text_string(&before), text_string(&trace->loop), text_string(&after));
     t->l->kernel->vector_loops += trace->groups.count > 0;
 }
 
@@ -421,7 +425,8 @@ static void follow(Tracer *t, Trace *trace, u32 start, u32 i)
 void write_vector_path(Lowering *l, const Frame *frame, u32 start, Text *out)
 {
     Job *job = l->emitter.job;
-    u32 count = l->emitter.body->register_bits.count, point = l->steps.items[start].point, loops = l->kernel->vector_loops;
+    u32 count = l->emitter.body->register_bits.count, point = l->steps.items[start].point,
+        loops = l->kernel->vector_loops;
     Tracer t = {l, &l->emitter, frame, count, .probe = {job}};
 
     if (!l->guessed_strides) {
@@ -441,11 +446,12 @@ void write_vector_path(Lowering *l, const Frame *frame, u32 start, Text *out)
     follow(&t, &trace, start, start);
     if (l->kernel->vector_loops == loops)
         return;
-    text_format(out,
-                "\n#ifdef VECTORS\n"
-                "static inline s32 span%u(Block *restrict b, u8 *restrict f, u32 *restrict points, u32 first, u32 last)\n"
-                "{\nconst s64 i = first;\nconst Thread *t = &b->threads[i];\n%s}\n\n"
-                "static void rows%u(Block *b, u32 first, u32 last)\n{\nrun_rows(b, first, last, span%u, region%u);\n}\n"
-                "#define region%u rows%u\n#endif\n",
-                point, t.probe.chars, point, point, point, point, point);
+    text_format(
+        out,
+        "\n#ifdef VECTORS\n"
+        "static inline s32 span%u(Block *restrict b, u8 *restrict f, u32 *restrict points, u32 first, u32 last)\n"
+        "{\nconst s64 i = first;\nconst Thread *t = &b->threads[i];\n%s}\n\n"
+        "static void rows%u(Block *b, u32 first, u32 last)\n{\nrun_rows(b, first, last, span%u, region%u);\n}\n"
+        "#define region%u rows%u\n#endif\n",
+        point, t.probe.chars, point, point, point, point, point);
 }

@@ -210,8 +210,10 @@ static bool start_block(Worker *worker, Resident *r, bool heeds_deadline)
     if (worker->next_block == worker->last_block && !take_blocks(worker, heeds_deadline))
         return false;
     u64 number = worker->next_block++;
-    if (number != r->number + 1 || ++id[0] == size[0]) {
-        id[0] = (u32)(number % size[0]);
+    if (number == r->number + 1 && (u64)id[0] + 1 < size[0]) {
+        id[0]++;
+    } else {
+        id[0] = (u32)(number % size[0]); // NOLINT(clang-analyzer-core.DivideZero): a grid has no empty side
         id[1] = (u32)(number / size[0] % size[1]);
         id[2] = (u32)(number / size[0] / size[1]);
     }

@@ -40,9 +40,11 @@ static inline u8 *global_row(Block *b, u32 site, u64 address, u64 extent, s64 st
 
 static inline u8 *shared_row(Block *b, u32 address, u64 extent, s64 stride, u32 last, u32 shift)
 {
-    u64 low = (u64)address + (stride < 0 ? stride * last : 0), high = address + extent + (stride < 0 ? 0 : stride * last);
+    u64 low = (u64)address + (stride < 0 ? stride * last : 0),
+        high = address + extent + (stride < 0 ? 0 : stride * last);
 
-    return UNITS(low, shift) < b->shared_size >> shift && high >> shift < b->shared_size >> shift ? b->shared + address : 0;
+    return UNITS(low, shift) < b->shared_size >> shift && high >> shift < b->shared_size >> shift ? b->shared + address
+                                                                                                  : 0;
 }
 
 /* Whether a saved register is as affine as was guessed. */
@@ -72,7 +74,8 @@ static inline __attribute__((always_inline)) void run_rows(Block *b, u32 first, 
 {
     while (first < end) {
         u32 in_row = least(end - first, b->ntid[0] - b->threads[first].tid[0]);
-        s32 count = b->ntid[0] < 4 ? -(s32)(end - first) : span(b, b->threads->frame, b->points + first, first, in_row - 1);
+        s32 count =
+            b->ntid[0] < 4 ? -(s32)(end - first) : span(b, b->threads->frame, b->points + first, first, in_row - 1);
 
         if (count < 0)
             ordinary(b, first, first - count);
