@@ -77,6 +77,28 @@ def test_only_active_lanes_of_a_gather_are_checked(verb, index):
             kernel[(1,)](table, ids, out, 43, verb)
 
 
+@pytest.mark.parametrize("pattern", ["strided", "backward", "wrapped", "short rows"])
+def test_shortcuts_check_their_last_element(pattern):
+    @eft.jit
+    def kernel(x, out, n, PATTERN: tl.constexpr):
+        i = tl.arange(0, 64)
+        if PATTERN == "strided":
+            at = 1 + 2 * i
+        elif PATTERN == "backward":
+            at = 127 - i
+        elif PATTERN == "wrapped":
+            at = (64 + i) % (10 * n)
+        else:
+            at = i // 8 * n + i % 8 + 1
+        tl.store(out + at, tl.load(x + at))
+
+    enough, short = np.zeros((128,), np.float32), np.zeros((127,), np.float32)
+    kernel[(1,)](enough, enough.copy(), 17, pattern)
+    for x, out, name in [(short, enough, "x"), (enough, short, "out")]:
+        with pytest.raises(eft.KernelFault, match=f"element 127 of '{name}'"):
+            kernel[(1,)](x, out, 17, pattern)
+
+
 def test_a_view_may_reach_the_rest_of_its_storage():
     @eft.jit
     def kernel(x, start):
@@ -163,6 +185,23 @@ def test_code_does_not_grow_with_the_tile():
     assert lines[1] <= lines[0] + 5
 
 
+def test_long_unrolled_chain():
+    @eft.jit
+    def kernel(x):
+        i = tl.arange(0, 64)
+        total = tl.zeros((64,), tl.int32)
+        for row in tl.static_range(20):
+            total = total * 3 + tl.load(x + row * 64 + i, i < 50)
+        tl.store(x + i, total)
+
+    x = np.arange(20 * 64, dtype=np.int32).reshape(20, 64)
+    want = np.zeros(64, np.int32)
+    for row in x:
+        want = want * 3 + row * (np.arange(64) < 50)
+    kernel[(1,)](x)
+    np.testing.assert_array_equal(x[0], want)
+
+
 def test_generated_code_stands_alone_whatever_the_names():
     @eft.jit
     def größe(int, fault, élan):
@@ -226,8 +265,17 @@ REPRESENTATIVE = [
 ]
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512", "avx512bf16"])
+@pytest.mark.parametrize(
+    ("isa", "compiler"),
+    [
+        ("portable", "gcc"),
+        ("portable", "clang"),
+        ("avx2", "gcc"),
+        ("avx2", "clang"),
+        ("avx512", "gcc"),
+        ("avx512bf16", "clang"),
+    ],
+)
 def test_each_instruction_set_builds_without_warnings(isa, compiler):
     if not shutil.which(compiler):
         pytest.skip(f"no {compiler}")

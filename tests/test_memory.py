@@ -106,6 +106,18 @@ def test_backward_and_repeated_addresses(launch):
     np.testing.assert_array_equal(out, x[[127 - i, 300 - 2 * i, i // 32, i % 5, 2 * i[::-1]]])
 
 
+@pytest.mark.parametrize("dtype", WIDTHS, ids=np.dtype)
+def test_interleaved_pairs(launch, dtype):
+    @eft.jit
+    def kernel(x, out, n):
+        i = tl.arange(0, 128)
+        tl.store(out + 3 * i + 1, tl.load(x + 2 * i, i < n) - tl.load(x + 2 * i + 1, i < n), i < n)
+
+    x, out = numbers((75, 2), dtype), np.zeros((75, 3), dtype)
+    launch(kernel, (1,), x, out, 75)
+    np.testing.assert_array_equal(out, np.pad(x[:, :1] - x[:, 1:], [(0, 0), (1, 1)]))
+
+
 @pytest.mark.parametrize(
     ("dtype", "index"), [(np.float32, np.int32), (np.int8, np.int64), (np.float64, np.uint8), (np.float16, np.int16)]
 )

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* -O1 compiles in half the time of -O2, and the emitter has already done what -O2 would add. */
+/* -O2 takes half as long again to compile, and the emitter has already done what it would add. */
 #define COMMON_FLAGS "-O1", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-Wno-psabi"
 #define AVX2_FLAGS "-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"
 #define AVX512_FLAGS AVX2_FLAGS, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"

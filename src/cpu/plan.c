@@ -4,9 +4,7 @@
  * lanes, a write that may overlap the load, or the end of a run of straight-line code. All that waits behind that user
  * then goes into one nest with it. This is the nest of its latest operand where that is allowed, and a new one
  * otherwise, so a softmax becomes load and max, then exp and sum, then scale and store.
- *
- * Accesses keep their order: two that may overlap are never swapped, and share a nest only if each lane has an address
- * of its own that is the same in both. */
+ * ordering.c says what the order of memory accesses allows. */
 #include "cpu/plan.h"
 
 #include <stdlib.h>
@@ -49,7 +47,7 @@ typedef struct Group {
 bool rises_by(const Plan *plan, Ref ref, const IndexMap *map, int bits, int64_t unit)
 {
     for (int bit = 0; bit < bits; bit++) {
-        int to = map->to[bit];
+        int8_t to = map->to[bit];
         if (to == IGNORED || map->flip >> to & 1)
             return false;
         const Step *step = &plan->facts[ref].steps[to];
@@ -73,7 +71,7 @@ IndexMap essential_map(const Plan *plan, Ref ref, const IndexMap *map)
 
 int column_bit(const Plan *plan, const Buffer *buffer, const IndexMap *positions)
 {
-    int row_bit = positions->to[0];
+    int8_t row_bit = positions->to[0];
 
     if (row_bit < plan->vector_bits || elem_size(buffer->elem) > 4)
         return 0;
@@ -229,58 +227,6 @@ static Group gather(Planner *p, Ref ref, int bits, bool is_value)
     return group;
 }
 
-/* The order of memory accesses */
-
-static bool is_ordered(const Inst *access)
-{
-    return access->access.is_volatile || (access->op == OP_ATOMIC && access->access.ordering != RELAXED);
-}
-
-static bool conflict(const Planner *p, Ref a, Ref b)
-{
-    const Inst *x = inst(p->f, a), *y = inst(p->f, b);
-
-    if (!is_access(x->op) || !is_access(y->op))
-        return false;
-    return is_ordered(x) || is_ordered(y) ||
-           ((x->op != OP_LOAD || y->op != OP_LOAD) &&
-            may_alias(p->f, p->plan->facts, x->args[ACCESS_POINTER], y->args[ACCESS_POINTER]));
-}
-
-/* No two lanes overlap if each step, from the smallest up, clears all that the smaller ones span. */
-static bool has_distinct_lanes(const Planner *p, Ref pointer, uint64_t size)
-{
-    const Step *steps = p->plan->facts[pointer].steps;
-    uint64_t span = size;
-
-    for (uint32_t left = (uint32_t)low_mask(lane_bits(p->f, pointer)); left;) {
-        uint64_t least = UINT64_MAX, chosen = 0;
-        FOR_EACH_BIT (bit, left) {
-            uint64_t step = steps[bit].size < 0 ? -(uint64_t)steps[bit].size : (uint64_t)steps[bit].size;
-            if (steps[bit].kind != FIXED)
-                return false;
-            if (step < least)
-                least = step, chosen = bit;
-        }
-        if (least < span || least > INT32_MAX)
-            return false;
-        span += least;
-        left &= ~(1U << chosen);
-    }
-    return true;
-}
-
-static bool may_share_nest(const Planner *p, Ref a, Ref b)
-{
-    const Inst *x = inst(p->f, a), *y = inst(p->f, b);
-
-    if (!conflict(p, a, b))
-        return true;
-    int size = MAX(elem_size(accessed_elem(p->f, a)), elem_size(accessed_elem(p->f, b)));
-    return !is_ordered(x) && !is_ordered(y) && x->args[ACCESS_POINTER] == y->args[ACCESS_POINTER] &&
-           has_distinct_lanes(p, x->args[ACCESS_POINTER], size);
-}
-
 /* Whether the group's accesses may move up into the stage `index`. */
 static bool keeps_order(const Planner *p, const Group *group, uint32_t index)
 {
@@ -289,7 +235,7 @@ static bool keeps_order(const Planner *p, const Group *group, uint32_t index)
         for (uint32_t s = index; is_access(inst(p->f, member)->op) && s < p->plan->stages.count; s++)
             for (uint32_t i = 0; i < stage_at(p, s)->homed.count; i++) {
                 Ref other = stage_at(p, s)->homed.items[i];
-                if (s == index ? !may_share_nest(p, member, other) : conflict(p, member, other))
+                if (s == index ? !may_share_nest(p->plan, member, other) : must_keep_order(p->plan, member, other))
                     return false;
             }
     }
@@ -480,7 +426,8 @@ static void place_access(Planner *p, Ref ref)
         gather(p, ref, bits, false);
         for (uint32_t i = 0; !has_changed && i < p->waiting.count; i++) {
             Ref load = p->waiting.items[i];
-            has_changed = p->notes[load].visit == p->visit ? !may_share_nest(p, load, ref) : conflict(p, load, ref);
+            has_changed = p->notes[load].visit == p->visit ? !may_share_nest(p->plan, load, ref)
+                                                           : must_keep_order(p->plan, load, ref);
             if (has_changed)
                 settle(p, load);
         }

@@ -80,6 +80,10 @@ void make_plan(Plan *plan);
 /* Gives each buffer its offset, and the plan its scratch_size. */
 void allocate_scratch(Plan *plan);
 
+/* Both take any two instructions. */
+bool must_keep_order(const Plan *plan, Ref a, Ref b);
+bool may_share_nest(const Plan *plan, Ref a, Ref b);
+
 static inline int nest_lanes(const Plan *plan, const Stage *nest)
 {
     return MIN(nest->bits, plan->vector_bits);

@@ -95,7 +95,7 @@ static void move_window(Emitter *e, const Strip *strip, const Windows *w, uint32
 
 static bool try_windows(Emitter *e, const Strip *strip)
 {
-    const char *addresses[MAX_LANES];
+    const char *addresses[MAX_LANES] = {0};
     Text condition = {e->job};
     Windows w;
 

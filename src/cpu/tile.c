@@ -86,7 +86,7 @@ static uint32_t lane_offsets(const Emitter *e, const IndexMap *map, uint32_t *of
 
 Value iota(Emitter *e, const IndexMap *map)
 {
-    uint32_t offsets[MAX_LANES];
+    uint32_t offsets[MAX_LANES] = {0};
     Value start = index_of(e, map);
     if (!start.is_constant)
         start = declare(e, (Value){.elem = I32, .level = start.level}, "%s", start.text);
@@ -139,7 +139,7 @@ static Value read_buffer(Emitter *e, const Buffer *buffer, const IndexMap *map)
     const Stage *stage = e->nest.stage;
     IndexMap positions = map_compose(map, &buffer->layout);
     int row_bit = column_bit(&e->plan, buffer, &positions);
-    uint32_t offsets[MAX_LANES];
+    uint32_t offsets[MAX_LANES] = {0};
 
     for (uint32_t i = 0; i < stage->transpositions.count; i++)
         if (stage->transpositions.items[i].from == buffer && stage->transpositions.items[i].row_bit == row_bit)
