@@ -138,3 +138,40 @@ def test_a_value_that_first_varies_at_a_break(launch):
     out = np.zeros(512, np.int32)
     launch(leaves_early, (1,), out, 2)
     np.testing.assert_array_equal(out, np.arange(512) * 7)
+
+
+@eft.jit
+def wrapped_blocks(x, out, n, groups):
+    """The block's number has the sign of `groups - 2`."""
+    i = tl.program_id(0) // (groups - 2) * 512 + tl.arange(0, 512)
+    tl.store(out + tl.program_id(0) * 512 + tl.arange(0, 512), tl.load(x + i % n) + i // n)
+
+
+def test_the_launch_proves_the_sign_of_an_index(launch):
+    x, lanes = np.arange(96, dtype=np.int32), np.arange(512)
+    for groups in 4, 0, 6:
+        out = np.zeros((7, 512), np.int32)
+        compiled = launch(wrapped_blocks, (7,), x[48:], out, 48, groups)
+        i = np.trunc(np.arange(7)[:, None] / (groups - 2)) * 512 + lanes
+        np.testing.assert_array_equal(out, 48 + np.fmod(i, 48) + np.trunc(i / 48))
+        assert launch.device == "cpu" or ("ld.global.nc.v4" in compiled.asm["ptx"]) == (groups > 2)
+
+
+@eft.jit
+def wrapped_product(a, b, c, M, N, band):
+    height = min(tl.cdiv(M, 32) - tl.program_id(0) // (band * tl.cdiv(N, 32)) * band, band)
+    within = tl.program_id(0) % (band * tl.cdiv(N, 32))
+    m = (tl.program_id(0) // (band * tl.cdiv(N, 32)) * band + within % height) * 32 + tl.arange(0, 32)
+    n, k = within // height * 32 + tl.arange(0, 32), tl.arange(0, 32)
+    product = tl.dot(tl.load(a + m[:, None] % M * 32 + k), tl.load(b + k[:, None] * N + n % N))
+    tl.store(c + m[:, None] * N + n, product, mask=(m[:, None] < M) & (n < N))
+
+
+@pytest.mark.parametrize("M, N, remainders", [(128, 64, 0), (128, 48, 1), (80, 48, 2)])
+def test_a_remainder_that_changes_nothing_is_dropped(launch, M, N, remainders):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-3, 4, shape).astype(np.float16) for shape in ((M, 32), (32, N)))
+    c = np.zeros((M, N), np.float32)
+    compiled = launch(wrapped_product, (eft.cdiv(M, 32) * eft.cdiv(N, 32),), a, b, c, M, N, 2)
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
+    assert sum(" rem " in line and "[" in line for line in compiled.asm["ir"].splitlines()) == remainders

@@ -27,8 +27,11 @@ static int adjust(const Kernel *k, int asked)
         const Inst *in = inst(f, ref);
         has_folds |= is_fold(in->op) && is_busiest[ref];
         has_loops |= is_loop(in->op);
-        if (is_access(in->op))
-            transfers = MAX(transfers, lane_bits(f, in->args[ACCESS_POINTER]) - widest_vector(k, ref).length);
+        if (is_access(in->op)) {
+            Ref pointer = in->args[ACCESS_POINTER];
+            int repeats = in->op == OP_LOAD ? count_ones(constant_bits(f, k->facts, ref)) : 0;
+            transfers = MAX(transfers, lane_bits(f, pointer) - repeats - widest_vector(k, ref).length);
+        }
         if (in->op == OP_LOAD)
             bytes = MAX(bytes, elem_size(in->elem) << lane_bits(f, ref));
     }

@@ -1,10 +1,5 @@
 #include "opt/interval.h"
 
-/* Wide enough that the arithmetic below cannot itself overflow. */
-typedef struct Interval {
-    __int128 low, high;
-} Interval;
-
 static const Interval UNBOUNDED = {-((__int128)1 << 64), (__int128)1 << 64};
 
 void set_full_range(Affine *value, Elem elem)
@@ -35,7 +30,7 @@ static Interval decide(bool always, bool never)
     return (Interval){always, !never};
 }
 
-static Interval combine(Op op, Interval a, Interval b)
+Interval combine_ranges(Op op, Interval a, Interval b)
 {
     bool is_natural = a.low >= 0 && b.low >= 0, is_shift = b.low == b.high && b.low >= 0 && b.low < 63;
 
@@ -93,7 +88,7 @@ static Interval unwrapped_range(const Func *f, const Affine *facts, const Inst *
     default:
         if (in->count == 0 || !is_integer(inst(f, in->args[0])->elem))
             return UNBOUNDED;
-        return combine(in->op, operand(f, facts, in->args[0]), operand(f, facts, in->args[in->count - 1]));
+        return combine_ranges(in->op, operand(f, facts, in->args[0]), operand(f, facts, in->args[in->count - 1]));
     }
 }
 

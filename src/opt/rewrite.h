@@ -48,6 +48,9 @@ static inline Ref new_arg(const Rewrite *rw, Ref ref, int index)
 void mark_sources(const Func *f, bool *is_marked, bool (*follows)(const Func *, Ref, uint32_t operand, void *),
                   void *state);
 
+/* The new value of a signed DIV or REM, neither of whose operands is negative. */
+Ref divide_naturals(Rewrite *rw, Ref ref);
+
 /* The passes, each described in its own file. */
 const Func *specialize(const Func *f);
 const Func *detach_invariants(const Func *f);

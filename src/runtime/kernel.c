@@ -82,7 +82,8 @@ eft_variant *find_variant(const Family *family, const Binding *binding)
 {
     eft_variant *variant = family->variants;
 
-    while (variant && memcmp(variant->aliasing, binding->aliasing, binding->count * sizeof(Aliasing)) != 0)
+    while (variant && (variant->verdicts != binding->verdicts ||
+                       memcmp(variant->aliasing, binding->aliasing, binding->count * sizeof(Aliasing)) != 0))
         variant = variant->next;
     return variant;
 }

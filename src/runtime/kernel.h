@@ -13,6 +13,7 @@
 #include "cpu/support/abi.h"
 #include "front/front.h"
 #include "gpu/gpu.h"
+#include "opt/doubts.h"
 #include "opt/opt.h"
 #include "runtime/device.h"
 #include "runtime/thread.h"
@@ -114,6 +115,7 @@ typedef struct Binding {
     Slot *slots;
     CpuArgument *values;
     Aliasing *aliasing;
+    Verdicts verdicts;
     Span *spans;
     void **parameters; /* room for a pointer to each value, and MAX_BOXES more */
 } Binding;
@@ -133,7 +135,7 @@ typedef struct SlotUse {
     Spot write;
 } SlotUse;
 
-/* The variants for one key. They differ in how their arguments overlap. */
+/* The variants for one key. They differ in how their arguments overlap, and in their verdicts. */
 typedef struct Family {
     Kept *kept;
     uint64_t hash;
@@ -141,6 +143,7 @@ typedef struct Family {
     const uint64_t *key;
     size_t count;
     const SlotUse *uses;
+    Doubts doubts;
     eft_variant *_Atomic variants;
 } Family;
 
@@ -179,6 +182,7 @@ struct eft_variant {
     eft_variant *next;
     const Family *family;
     const Aliasing *aliasing;
+    Verdicts verdicts;
     eft_device *device;
     eft_variant_info info;
 
@@ -199,6 +203,15 @@ eft_variant *add_variant(Family *family, const Binding *binding, eft_variant *va
 
 /* Fills in the binding's `aliasing`. */
 void find_overlaps(const Family *family, Binding *binding);
+
+/* Fills in all that picks one of the family's variants. */
+static inline void examine(const Family *family, Binding *binding)
+{
+    find_overlaps(family, binding);
+    if (family->doubts.count)
+        binding->verdicts =
+            judge_doubts(&family->doubts, &binding->values->bits, sizeof *binding->values, binding->config->grid);
+}
 
 eft_status compile_variant(eft_kernel *kernel, Binding *binding, eft_variant **variant);
 /* Builds and loads the code. Slow, so the host is paused around it. */

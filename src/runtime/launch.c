@@ -149,7 +149,7 @@ static eft_status select_variant(eft_kernel *kernel, Binding *binding, void *mem
     TRY(bind_arguments(kernel->interface, binding, memory));
     const Family *family = find_family(kernel, binding);
     if (family) {
-        find_overlaps(family, binding);
+        examine(family, binding);
         *variant = find_variant(family, binding);
     }
     return *variant ? EFT_OK : compile_variant(kernel, binding, variant);

@@ -57,6 +57,8 @@ static Family *new_family(Compilation *c, const Func *f)
     family->key = keep(job, &c->kept, binding->key, binding->key_length * sizeof *binding->key);
     family->count = binding->count;
     family->uses = uses;
+    family->doubts = find_doubts(f);
+    family->doubts.steps = keep(job, &c->kept, family->doubts.steps, family->doubts.count * sizeof(DoubtStep));
     family->kept = c->kept;
 
     Family *published = add_family(c->kernel, binding, family);
@@ -79,6 +81,13 @@ static void add_facts(Func *f, const Binding *binding)
         param->is_natural = facts & FACT_NATURAL;
         param->has_extent = facts & FACT_EXTENT;
         param->is_small = facts & FACT_SMALL;
+    }
+}
+
+static void add_aliasing(Func *f, const Binding *binding)
+{
+    for (size_t i = 0; i < binding->count; i++) {
+        Param *param = &f->params.items[i];
         param->alias_set = binding->aliasing[i].set;
         /* One address may be small as a pointer to floats and large as a pointer to bytes. */
         uint16_t same_as = binding->aliasing[i].same_as;
@@ -169,16 +178,18 @@ static void compile(Job *job, void *argument)
     Func *written =
         compile_kernel(job, &kernel->host, kernel->function, describe_arguments(job, kernel->interface, binding));
     EXPECT(job, verified(written)->params.count == binding->count);
+    add_facts(written, binding);
     Family *family = find_family(kernel, binding);
     if (!family)
         family = new_family(c, written);
-    find_overlaps(family, binding);
-    add_facts(written, binding);
-    const Func *f = verified(optimize(written, &config->options, &binding->target));
+    examine(family, binding);
+    add_aliasing(written, binding);
+    const Func *f = verified(optimize(apply_verdicts(written, binding->verdicts), &config->options, &binding->target));
 
     eft_variant *variant = keep(job, &c->kept, NULL, sizeof *variant);
     variant->family = family;
     variant->aliasing = keep(job, &c->kept, binding->aliasing, binding->count * sizeof(Aliasing));
+    variant->verdicts = binding->verdicts;
     variant->device = config->device;
     variant->info.name = kernel->interface->name;
     variant->info.ir = keep_string(job, &c->kept, ir_text(f));
