@@ -1,7 +1,7 @@
 """Every form of PTX's computing instructions, each over the same edge and random operands on any device.
 
 `python tests/ptx_forms.py FOLDER`, on a GPU of sm_90 or later, writes all of its results there, and the digests that
-tests/ptx_forms.txt records.
+tests/ptx_forms.txt records from an H200.
 """
 
 import functools

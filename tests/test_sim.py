@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from ptx_device import Device, kernel
-from sim_cases import CASES, assert_same, run_case
+from ptx_forms import FLOATS, all_forms, digest, disagreements, operands, run_forms, to_bits, to_values
+from sim_cases import CASES, FOLDER, assert_same, run_case
 
 POISON = 0x7F7F7F7F
 # Each thread's %r0 goes to out[%i].
@@ -30,6 +31,24 @@ def results(device, body, block, grid=1, **keywords):
     out = np.zeros(grid * block, np.uint32)
     device.load(kernel(f"{body}\n{STORE}", **keywords)).launch("k", grid, block, out)
     return out.tolist()
+
+
+def test_every_exact_form_gives_what_a_gpu_gave(sim):
+    recorded = dict(line.split(" ", 1)[::-1] for line in FOLDER.with_name("ptx_forms.txt").read_text().splitlines())
+    ours = run_forms(sim, [form for form in all_forms() if not form.is_approximate])
+    assert [name for name in ours if digest(ours[name]) != recorded[name]] == []
+
+
+def test_approximate_forms(sim):
+    functions = {"div": np.divide, "rcp": np.reciprocal, "sqrt": np.sqrt, "rsqrt": lambda x: 1 / np.sqrt(x)}
+    functions |= {"lg2": np.log2, "ex2": np.exp2, "tanh": np.tanh, "sin": np.sin, "cos": np.cos}
+    forms = [form for form in all_forms() if form.is_approximate and form.result in FLOATS]
+    for form, ours in zip(forms, run_forms(sim, forms).values()):
+        values = to_values(operands(form.sources), form.result)
+        is_ordinary = ((abs(values) > 2.0**-10) & (abs(values) < 4)).all(0)
+        with np.errstate(all="ignore"):
+            exact = to_bits(functions[form.name.split(".")[0]](*values), form.result)
+        assert is_ordinary.sum() > 100 and not disagreements(form, ours, exact)[is_ordinary].any(), form.name
 
 
 @pytest.mark.parametrize("name", CASES)

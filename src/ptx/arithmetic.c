@@ -30,8 +30,8 @@ typedef struct Row {
     const char *name, *modifiers;
     uint64_t types;
     const char *operands, *c;
-    /* For .rz, .rm and .rp. In f32 it gives an f64 that has yet to be rounded. */
-    const char *directed_f32, *directed_f64;
+    const char *unrounded;    /* for narrower floats: an f64 that rounds as the exact result would */
+    const char *directed_f64; /* for .rz, .rm and .rp */
 } Row;
 
 /* clang-format off */
@@ -121,14 +121,16 @@ static const Row rows[] = {
                                                       "odd_sum($a, -$b, $r)", "f64_directed('f', $a, 1, -$b, $r)"},
     {"mul",   "",          FLOATS,           "ttt",   "$a * $b",
                                                       "(f64)$a * $b", "f64_directed('*', $a, $b, 0, $r)"},
-    {"fma",   "",          HALVES,           "tttt",  "odd_single(odd_sum((f64)$a * $b, $c, $r))"},
+    {"fma",   "",          HALVES,           "tttt",  "odd_single(odd_sum((f64)$a * $b, $c, $r))",
+                                                      "odd_sum((f64)$a * $b, $c, $r)"},
     {"fma",   "",          REALS,            "tttt",  "__builtin_fma$f($a, $b, $c)",
                                                       "odd_sum((f64)$a * $b, $c, $r)", "f64_directed('f', $a, $b, $c, $r)"},
     {"div",   "approx",    T(F32),           "ttt",   "__builtin_fabsf($b) > 0x1p126f ? $a * (0 / $b) : $a / $b"},
     {"div",   "full",      T(F32),           "ttt",   "$a / $b"},
     {"div",   "",          REALS,            "ttt",   "$a / $b",
                                                       "(f64)$a / $b", "f64_directed('/', $a, $b, 0, $r)"},
-    {"rcp",   "approx",    REALS,            "tt",    "1 / $a"},
+    {"rcp",   "approx",    T(F32),           "tt",    "1 / $a"},
+    {"rcp",   "approx",    T(F64),           "tt",    "1 / f64_value(f64_raw($a) >> 32 << 32)"},
     {"rcp",   "",          REALS,            "tt",    "1 / $a",
                                                       "1.0 / $a", "f64_directed('/', 1, $a, 0, $r)"},
     {"sqrt",  "approx",    T(F32),           "tt",    "__builtin_sqrtf($a)"},
@@ -232,7 +234,7 @@ static const char *float_result(PtxEmitter *e, const Row *row, const Form *form)
 {
     const PtxOperand *result = &e->at->operands[0];
     const char *name = ptx_types[form->type].name, *const *sources = form->sources;
-    const char *directed = form->type == PTX_F64 ? row->directed_f64 : form->type == PTX_F32 ? row->directed_f32 : NULL;
+    const char *directed = form->type == PTX_F64 ? row->directed_f64 : form->type == PTX_F32 ? row->unrounded : NULL;
 
     if (form->rounding && !directed)
         ptx_unsupported(e);
@@ -242,7 +244,9 @@ static const char *float_result(PtxEmitter *e, const Row *row, const Form *form)
     if (ptx_flag(e, "relu"))
         value = job_format(e->job, "rectified(%s)", value);
 
-    if (form->type == PTX_F64)
+    if (form->type == PTX_F64 && ptx_is(e->at, "div"))
+        value = job_format(e->job, "f64_bits(%s, %s, %s, 0)", value, sources[1], sources[0]);
+    else if (form->type == PTX_F64)
         value = job_format(e->job, "f64_bits(%s, %s, %s, %s)", value, sources[0], sources[1] ? sources[1] : "0",
                            sources[2] ? sources[2] : "0");
     else if (form->rounding)
@@ -252,6 +256,9 @@ static const char *float_result(PtxEmitter *e, const Row *row, const Form *form)
         value = job_format(e->job, "f32_raw(%s)", value);
     else
         value = job_format(e->job, "%s_bits(%s)", name, value);
+    if (form->flush && row->unrounded && (form->type == PTX_F32 || form->type == PTX_F16))
+        return job_format(e->job, "%s_underflowed(%s, %s, %d)", name, value, expand(e, form, row->unrounded),
+                          form->rounding);
     return form->flush ? job_format(e->job, "%s_flushed(%s)", name, value) : value;
 }
 

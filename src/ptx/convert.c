@@ -52,16 +52,23 @@ static const char *to_float(PtxEmitter *e, const Conversion *c, const char *valu
     if (c->keep_finite)
         value = job_format(job, "limited(%s, %s)", value, largest_finite(c->to));
 
-    /* Between f32 and f64 a NaN keeps its payload, as in C. */
+    /* To and from f64 a NaN keeps its payload, as in C, and so it does from bf16, which is only shifted. */
     if (c->to == PTX_F64)
-        return job_format(job, "f64_raw(%s)", value);
-    if (c->to == PTX_F32 && c->from == PTX_F64 && c->rounding)
-        return job_format(job, "%s != %s ? f32_raw(%s) : f32_rounded(%s, %d)", value, value, value, value, c->rounding);
-    if (c->to == PTX_F32 && !c->rounding)
-        return job_format(job, "f32_%s(%s)", c->from == PTX_F16 || c->from == PTX_F32 ? "bits" : "raw", value);
+        return job_format(job, c->flush ? "f64_raw(f32_value(f32_bits(%s)))" : "f64_raw(%s)", value);
+    if (c->to == PTX_F32 && !c->rounding) {
+        bool is_raw = !is_float(c->from) || c->from == PTX_F64 || (c->from == PTX_BF16 && !c->flush);
+        return job_format(job, "f32_%s(%s)", is_raw ? "raw" : "bits", value);
+    }
     if ((c->to == PTX_F16 || c->to == PTX_BF16) && !c->rounding && fits_single)
         return job_format(job, "%s_bits(%s)", name, value);
-    return job_format(job, "%s_rounded(%s, %d)", name, value, c->rounding);
+
+    const char *rounded = job_format(job, "%s_rounded(%s, %d)", name, value, c->rounding);
+    if (c->from != PTX_F64)
+        return rounded;
+    return job_format(job, "with_payload(%s, %s, %d)", rounded, value,
+                      c->to == PTX_F32   ? 23
+                      : c->to == PTX_F16 ? 10
+                                         : 7);
 }
 
 static const char *convert(PtxEmitter *e, const Conversion *c, const PtxOperand *source, int half)
@@ -69,16 +76,23 @@ static const char *convert(PtxEmitter *e, const Conversion *c, const PtxOperand 
     static const char *const whole[] = {"rint", "trunc", "floor", "ceil"};
     PtxType source_type = e->at->types[1];
     const char *bits = ptx_read_bits(e, source, source_type);
-    const char *value = ptx_read_part(e, source, source_type, half, c->flush && c->from == PTX_F32);
+    const char *value = ptx_read_part(e, source, source_type, half, c->flush && c->from == PTX_F32 && c->to != PTX_F16);
 
-    if (c->to == c->from && c->to_whole < 0 && !c->flush && !c->saturate)
+    if (c->to == PTX_F32 && c->from == PTX_F32 && c->to_whole < 0 && !c->flush && !c->saturate)
         return bits;
     if (c->to_whole >= 0)
         value = job_format(e->job, "__builtin_%s%s(%s)", whole[c->to_whole], c->from == PTX_F64 ? "" : "f", value);
     if (!is_float(c->to))
         return to_integer(e, c, value);
-    value = to_float(e, c, value);
-    return c->flush && c->to == PTX_F32 ? job_format(e->job, "f32_flushed(%s)", value) : value;
+
+    const char *result = to_float(e, c, value);
+    if (c->flush && c->to == PTX_F32)
+        return job_format(e->job, "f32_underflowed(%s, %s, %d)", result, value, c->rounding);
+    /* A GPU does this rounding on the bits, where .satfinite steps back from a NaN as it does from infinity. */
+    if (ptx_has(e->at, "rna"))
+        return job_format(e->job, "%s != %s ? (%s & ~0x1fff) - %d : %s", value, value, bits, c->keep_finite << 13,
+                          result);
+    return result;
 }
 
 /* cvt.pack.sat: two integers, narrowed, go below the low bits of a third. */

@@ -156,21 +156,25 @@ static void lower_store(Lowering *l)
 #define ATOMIC_OPERATIONS "add min max and or xor exch cas inc dec"
 enum { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_CAS = 7 };
 
-/* `a` and `b` are the bits of two floats. */
-static const char *float_update(PtxEmitter *e, int operation, PtxType type, const char *a, const char *b, bool flush)
+/* `a` and `b` are the bits of two floats. Global memory has its own adder, which flushes f32 and does not quiet f64. */
+static const char *float_update(PtxEmitter *e, int operation, PtxType type, const char *a, const char *b,
+                                bool is_global)
 {
     const char *name = ptx_types[type].name;
+    PtxType half = ptx_types[type].half;
+    bool flush = is_global && type == PTX_F32;
 
-    if (ptx_types[type].half)
-        return job_format(e->job, "%s | %s << 16",
-                          float_update(e, operation, ptx_types[type].half, "(u16)old", "(u16)x", false),
-                          float_update(e, operation, ptx_types[type].half, "old >> 16", "x >> 16", false));
+    if (half)
+        return job_format(e->job, "%s | %s << 16", float_update(e, operation, half, "(u16)old", "(u16)x", is_global),
+                          float_update(e, operation, half, "old >> 16", "x >> 16", is_global));
     if (operation > ATOMIC_MAX || ptx_types[type].bits < 16 || type == PTX_TF32 || (operation && type == PTX_F64))
         ptx_unsupported(e);
     a = ptx_decode(e, a, type, flush);
     b = ptx_decode(e, b, type, flush);
-    if (type == PTX_F64)
-        return job_format(e->job, "f64_bits(%s + %s, %s, %s, 0)", a, b, a, b);
+    if (type == PTX_F64) {
+        const char *sum = job_format(e->job, "f64_bits(%s + %s, %s, %s, 0)", a, b, b, a);
+        return is_global ? job_format(e->job, "%s != %s ? x : %s != %s ? old : %s", b, b, a, a, sum) : sum;
+    }
     if (operation != ATOMIC_ADD)
         return job_format(e->job, "%s_bits(f32_%s(%s, %s))", name, operation == ATOMIC_MIN ? "min" : "max", a, b);
     return job_format(e->job, flush ? "f32_flushed(%s_bits(%s + %s))" : "%s_bits(%s + %s)", name, a, b);
@@ -192,7 +196,7 @@ static const char *atomic_update(PtxEmitter *e, int operation, PtxType type, Ptx
 
     if (ptx_types[type].class != PTX_FLOAT)
         return updates[operation];
-    return float_update(e, operation, type, "old", "x", type == PTX_F32 && space != PTX_SHARED);
+    return float_update(e, operation, type, "old", "x", space != PTX_SHARED);
 }
 
 static void lower_atomic(Lowering *l)

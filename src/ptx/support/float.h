@@ -44,7 +44,7 @@ static inline u32 f32_bits(f32 a)
     return a != a ? 0x7fffffff : REINTERPRET(f32, u32, a);
 }
 
-/* Double precision passes on the NaN among its operands. */
+/* Double precision passes on a NaN among its operands: b before c, and c before a. */
 static inline u64 f64_bits(f64 result, f64 a, f64 b, f64 c)
 {
     if (__builtin_expect(result == result, 1))
@@ -68,6 +68,13 @@ static inline u32 narrow(f64 a, int mode, int precision, int bias, u32 infinity,
     kept += mode == TO_NEAREST ? rest + (kept & 1) > half : mode == TIES_AWAY ? rest >= half : outward && rest;
     kept += (u64)(exponent < 1 ? 0 : exponent - 1) << precision;
     return sign | (kept < infinity ? (u32)kept : infinity - !(outward || mode == TO_NEAREST || mode == TIES_AWAY));
+}
+
+/* A NaN that is narrowed from f64 keeps its sign and the top of its payload. */
+static inline u32 with_payload(u32 rounded, f64 a, int precision)
+{
+    u32 payload = (u32)(f64_raw(a) >> (52 - precision) | ~ones(precision - 1));
+    return a == a ? rounded : (rounded & payload) | (f64_raw(a) & F64_SIGN ? rounded + 1 : 0);
 }
 
 static inline u32 f32_rounded(f64 a, int mode)
@@ -142,7 +149,7 @@ static inline f32 e4m3_value(u32 a)
 
 /* Modifiers */
 
-/* .ftz: a result counts as subnormal once it is rounded. */
+/* .ftz */
 static inline u32 f32_flushed(u32 a)
 {
     return a & 0x7f800000 ? a : a & 0x80000000;
@@ -161,6 +168,17 @@ static inline u32 bf16_flushed(u32 a)
 static inline u64 f64_flushed(u64 a)
 {
     return a << 1 >> 53 ? a : a & F64_SIGN;
+}
+
+/* A result is also flushed if it reaches the least normal number only by the coarser rounding of subnormals. */
+static inline u32 f32_underflowed(u32 a, f64 exact, int mode)
+{
+    return f32_flushed(a - (a << 1 == 0x1000000 && f32_rounded(2 * exact, mode) << 1 < 0x2000000));
+}
+
+static inline u32 f16_underflowed(u32 a, f64 exact, int mode)
+{
+    return f16_flushed(a - ((a & 0x7fff) == 0x400 && (f16_rounded(2 * exact, mode) & 0x7fff) < 0x800));
 }
 
 static inline f64 saturated(f64 a)
