@@ -158,12 +158,20 @@ struct Shape {
     __device__ virtual int area(int side) const = 0;
 };
 struct Square : Shape {
-    __device__ int area(int side) const override { return side * side; }
+    __device__ int area(int side) const override
+    {
+        return side * side;
+    }
 };
 struct Strip : Shape {
     int width;
-    __device__ Strip(int w) : width(w) {}
-    __device__ int area(int side) const override { return side * width; }
+    __device__ Strip(int w) : width(w)
+    {
+    }
+    __device__ int area(int side) const override
+    {
+        return side * width;
+    }
 };
 
 __device__ __noinline__ Shape *make_shape(int kind)
