@@ -4,7 +4,7 @@
 import eft.language as tl
 
 
-def erf(x):
+def erf(x):  # 1.0 and 1.0 ulp
     """From 1 up erfc is below a sixth, which hides the errors of the approximate exponential."""
     x = tl._widened(x)
     size = tl.abs(x)
@@ -28,17 +28,17 @@ def _erfc(x, square, doublings=0):
     return tl.where(x < 0, 2.0 ** (1 + doublings) - tail, tail)
 
 
-def erfc(x):
+def erfc(x):  # 2.0 and 1.9 ulp
     x = tl._widened(x)
     return _erfc(x, tl._exact_product(x, x))
 
 
-def normcdf(x):
+def normcdf(x):  # 2.0 and 2.1 ulp
     x = tl._widened(x)
     return _erfc(x * -(0.5**0.5), tl._exact_product(x, 0.5 * x), -1)
 
 
-def erfcx(x):
+def erfcx(x):  # 2.4 and 2.3 ulp
     x = tl._widened(x)
     positive = tl.where(tl.abs(x) == tl._INF, 0, tl._rounded(_erfcx_pair(tl.abs(x))))
     return tl.where(x < 0, 2 * tl._exp(tl._exact_product(x, x)) - positive, positive)
@@ -59,7 +59,7 @@ def _inverse_erf(x, product, reaches_far, factor=None):
     return tl.where(product[0] > 0, result, tl.where(product[0] == 0, tl._head(x) * tl._INF, tl._NAN))
 
 
-def erfinv(x):
+def erfinv(x):  # 1.1 and 1.0 ulp
     x = tl._widened(x)
     size = tl.abs(x)
     product = tl._pair_product(tl._exact_sum(1, -size), tl._exact_sum(1, size))
@@ -70,10 +70,10 @@ def _inverse_erfc(x, factor=None):
     return _inverse_erf(tl._exact_sum(1, -x), tl._pair_product(x, tl._exact_sum(2, -x)), True, factor)
 
 
-def erfcinv(x):
+def erfcinv(x):  # 0.8 and 0.9 ulp
     return _inverse_erfc(tl._widened(x))
 
 
-def normcdfinv(x):
+def normcdfinv(x):  # 0.8 and 0.9 ulp
     x = tl._widened(x)
     return 0 - _inverse_erfc(x + x, tl._pair_root(tl.cast(2, x.dtype)))

@@ -41,16 +41,16 @@ def _exp_times(a, factor, doublings=0):
     return tl._scaled(tl._rounded(tl._pair_product(power, factor)), n + doublings)
 
 
-def exp(x):
+def exp(x):  # 0.9 and 0.9 ulp
     return _exp(tl._widened(x))
 
 
-def exp2(x):
+def exp2(x):  # 0.9 and 0.9 ulp
     x = tl._widened(x)
     return _exp(tl._pair_product(x, tl._pick_width(tl._LN_2, x)))
 
 
-def exp10(x):
+def exp10(x):  # 0.9 and 0.9 ulp
     x = tl._widened(x)
     return _exp(tl._pair_product(x, tl._pick_width(tl._LN_10, x)))
 
@@ -60,7 +60,7 @@ def _inverse_power_of_two(n, like):
     return tl._power_of_two(-tl._clamped(n, 2 * tl._precision(like)), like)
 
 
-def expm1(x):
+def expm1(x):  # 1.2 and 1.3 ulp
     """2**n (1 - 2**-n + r + c), summed from the left."""
     x = tl._widened(x)
     n, r, c = _exp_reduced(x)
@@ -79,19 +79,19 @@ def _odd_with_unit_slope(x, magnitude):
     return tl.where(tl.abs(x) < 0.5 ** (tl._precision(x) // 2 + 1), x, tl._times_sign(magnitude, x))
 
 
-def sinh(x):
+def sinh(x):  # 1.0 and 1.1 ulp
     x = tl._widened(x)
     n, odd, _ = _sinh_and_cosh(x)
     return _odd_with_unit_slope(x, tl._scaled(odd[0], n))
 
 
-def cosh(x):
+def cosh(x):  # 0.7 and 0.7 ulp
     x = tl._widened(x)
     n, _, even = _sinh_and_cosh(x)
     return tl._scaled(tl._rounded(even), n)
 
 
-def tanh(x):
+def tanh(x):  # 1.4 and 1.0 ulp
     x = tl._widened(x)
     if tl._is_double(x):
         _, odd, even = _sinh_and_cosh(x)
@@ -102,7 +102,7 @@ def tanh(x):
     return tl._times_sign(tl.where(size < 1, tl._odd_series(size, tl._TANH), far), x)
 
 
-def pow(x, y):
+def pow(x, y):  # 0.9 and 0.9 ulp
     """With C's special cases. The logarithm is a pair, since the exponential magnifies its error up to 700 times."""
     if isinstance(y, (int, float)) and y in (1, 2, 3):
         return tl._widened(x) ** int(y)

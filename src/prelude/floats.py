@@ -3,7 +3,7 @@
 
 The maths files share these rules. One definition serves fp32 and fp64, with coefficients.py supplying what differs, and
 anything narrower becomes fp32. There are no branches: every lane computes every case, and tl.where picks. A note such
-as "1.2 and 0.9 ulp" gives the largest errors measured in fp32 and in fp64; docs/math.md lists the tested bounds.
+as "1.2 and 0.9 ulp" gives the largest errors measured on the CPU, in fp32 and fp64. docs/math.md has the tested bounds.
 """
 
 import eft.language as tl

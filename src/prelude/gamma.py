@@ -37,7 +37,7 @@ def _is_pole(x):
     return (x <= 0) & (tl._rint(x) == x)
 
 
-def lgamma(x):
+def lgamma(x):  # 1.8 and 1.3 ulp
     x = tl._widened(x)
     is_low, argument, product = _reflection(x)
     direct = _log_gamma(argument)
@@ -48,7 +48,7 @@ def lgamma(x):
     return tl.where(_is_pole(x), tl._INF, tl.where(x < tl._INF, result, x))
 
 
-def tgamma(x):
+def tgamma(x):  # 1.9 and 1.8 ulp
     x = tl._widened(x)
     is_low, argument, product = _reflection(x)
     direct = tl._ordered_sum(*_log_gamma(tl._min(argument, 256)))

@@ -34,19 +34,19 @@ def _log_pair(a):
     return tl._ordered_sum(head, tail + a[1] / a[0] if isinstance(a, tuple) else tail)
 
 
-def log(x):
+def log(x):  # 0.9 and 0.9 ulp
     x = tl._widened(x)
     return _with_log_limits(x, _log_of_parts(*_log_reduced(x)))
 
 
-def log2(x):
+def log2(x):  # 1.1 and 1.1 ulp
     x = tl._widened(x)
     e, f = _log_reduced(x)
     head, tail = tl._pick_width(tl._LOG2_E, x)
     return _with_log_limits(x, e + tl.fma(f, head, tl.fma(f * f * tl._polynomial(f, tl._LOG), head, f * tail)))
 
 
-def log10(x):
+def log10(x):  # 0.5 and 0.5 ulp
     x = tl._widened(x)
     return _with_log_limits(x, tl._rounded(tl._pair_product(_log_pair(x), tl._pick_width(tl._LOG10_E, x))))
 
@@ -62,7 +62,7 @@ def _log1p(a, doublings=None):
     return _with_log_limits(total, result)
 
 
-def log1p(x):
+def log1p(x):  # 0.9 and 0.9 ulp
     x = tl._widened(x)
     return tl.where(x == 0, x, _log1p(x))
 
@@ -73,21 +73,21 @@ def _log1p_or_double(a, x):
     return _log1p(tl._either(is_huge, x, tl._ordered_sum(*a)), is_huge.to(x.dtype))
 
 
-def asinh(x):
+def asinh(x):  # 0.9 and 0.8 ulp
     x = tl._widened(x)
     size = tl.abs(x)
     root = tl._pair_root(tl._pair_sum(1, tl._exact_product(x, x)))
     return tl._odd_with_unit_slope(x, _log1p_or_double(tl._pair_sum(size, tl._pair_sum(root, -1)), size))
 
 
-def acosh(x):
+def acosh(x):  # 0.8 and 0.9 ulp
     x = tl._widened(x)
     below = tl._exact_sum(x, -1)
     root = tl._pair_root(tl._pair_product(below, tl._exact_sum(x, 1)))
     return tl.where(x < 1, tl._NAN, _log1p_or_double(tl._pair_sum(below, root), x))
 
 
-def atanh(x):
+def atanh(x):  # 0.9 and 0.9 ulp
     x = tl._widened(x)
     size = tl.abs(x)
     return tl._odd_with_unit_slope(x, 0.5 * _log1p(tl._pair_quotient(size + size, tl._ordered_sum(1, -size))))

@@ -8,7 +8,7 @@ def sqrt(x):
     return tl._sqrt(tl._widened(x))
 
 
-def rsqrt(x):
+def rsqrt(x):  # 1.5 and 1.5 ulp
     x = tl._widened(x)
     if tl._is_double(x):
         return 1 / tl._sqrt(x)
@@ -38,13 +38,13 @@ def _signed_root(x, n, root, otherwise):
     return tl.where(tl._is_finite(x) & (x != 0), root, otherwise)
 
 
-def cbrt(x):
+def cbrt(x):  # 0.5 and 0.5 ulp
     x = tl._widened(x)
     n, root = _cube_root(x)
     return _signed_root(x, n, root, x)
 
 
-def rcbrt(x):
+def rcbrt(x):  # 0.5 and 0.5 ulp
     x = tl._widened(x)
     n, root = _cube_root(x)
     return _signed_root(x, -n, tl._pair_quotient(1, root), 1 / x)
@@ -68,25 +68,25 @@ def _length(components, is_reciprocal):
     return tl.where(largest == tl._INF, largest, tl._rounded(root) * tl._power_of_two(n, largest))
 
 
-def hypot(x, y):
+def hypot(x, y):  # 0.8 and 0.8 ulp
     return _length((x, y), False)
 
 
-def rhypot(x, y):
+def rhypot(x, y):  # 0.8 and 0.8 ulp
     return _length((x, y), True)
 
 
-def norm3d(x, y, z):
+def norm3d(x, y, z):  # 0.8 and 0.8 ulp
     return _length((x, y, z), False)
 
 
-def rnorm3d(x, y, z):
+def rnorm3d(x, y, z):  # 0.8 and 0.8 ulp
     return _length((x, y, z), True)
 
 
-def norm4d(x, y, z, w):
+def norm4d(x, y, z, w):  # 0.8 and 0.7 ulp
     return _length((x, y, z, w), False)
 
 
-def rnorm4d(x, y, z, w):
+def rnorm4d(x, y, z, w):  # 0.8 and 0.8 ulp
     return _length((x, y, z, w), True)

@@ -64,18 +64,18 @@ def _sine(quadrant, rest):
     return tl.where(quadrant & 2 == 0, value, -value)
 
 
-def sin(x):
+def sin(x):  # 1.5 and 1.5 ulp
     x = tl._widened(x)
     quadrant, rest = _quarter_turns(tl.abs(x))
     return tl._times_sign(_sine(quadrant, rest[0]), x)
 
 
-def cos(x):
+def cos(x):  # 1.5 and 1.5 ulp
     quadrant, rest = _quarter_turns(tl.abs(tl._widened(x)))
     return _sine(quadrant + 1, rest[0])
 
 
-def tan(x):
+def tan(x):  # 1.1 and 1.1 ulp
     x = tl._widened(x)
     quadrant, (r, tail) = _quarter_turns(tl.abs(x))
     square = tl._pair_product((r, tail), (r, tail))
@@ -88,12 +88,12 @@ def tan(x):
     return tl._times_sign(tl._rounded(ratio), x)
 
 
-def sinpi(x):
+def sinpi(x):  # 1.2 and 1.2 ulp
     x = tl._widened(x)
     return tl._times_sign(_sine(*_half_turns(tl.abs(x))) + 0.0, x)  # adding 0 turns -0 into 0
 
 
-def cospi(x):
+def cospi(x):  # 1.2 and 1.2 ulp
     quadrant, rest = _half_turns(tl._widened(x))
     return _sine(quadrant + 1, rest) + 0.0
 
@@ -126,13 +126,13 @@ def _arcsine_parts(x):
     return is_far, first, first * square * tl._polynomial(square, tl._ASIN)
 
 
-def asin(x):
+def asin(x):  # 2.0 and 2.0 ulp
     x = tl._widened(x)
     is_far, first, second = _arcsine_parts(x)
     return tl._times_sign(tl.where(is_far, _turned(1, -first, -second), first + second), x)
 
 
-def acos(x):
+def acos(x):  # 1.2 and 1.2 ulp
     x = tl._widened(x)
     is_far, first, second = _arcsine_parts(x)
     sign = tl.where(is_far, x, -x)
@@ -145,13 +145,13 @@ def _arctangent(quarters, ratio):
     return _turned(quarters, ratio, ratio * square * tl._polynomial(square, tl._ATAN))
 
 
-def atan(x):
+def atan(x):  # 1.3 and 1.2 ulp
     x = tl._widened(x)
     size = tl.abs(x)
     return tl._times_sign(_arctangent((size > 1).to(x.dtype), tl.where(size > 1, tl._div(-1, size), size)), x)
 
 
-def atan2(y, x):
+def atan2(y, x):  # 1.6 and 1.6 ulp
     y, x = tl._all_widened(y, x)
     rise, run = tl.abs(y), tl.abs(x)
     is_steep, is_behind = rise > run, tl._bits(x) < 0
