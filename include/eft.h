@@ -253,6 +253,8 @@ typedef struct eft_options {
     int max_registers;
     int capability; /* generate PTX for this older GPU, as 75, instead of the device's own */
     bool no_fp_fusion;
+    bool debug;          /* check the kernel's assertions, and its integers for overflow; as does TRITON_DEBUG=1 */
+    bool allow_overflow; /* even then */
 } eft_options;
 
 typedef struct eft_launch_config {

@@ -1,5 +1,6 @@
 """The `launch` fixture, which runs a test of plain NumPy arrays on every device, and a private kernel cache."""
 
+import copy
 import os
 import shutil
 import tempfile
@@ -65,6 +66,9 @@ class GpuMirror:
         if isinstance(value, tuple):
             items = [self.upload(item) for item in value]
             return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+        if hasattr(value, "_as_fields"):  # a descriptor or an aggregate
+            value = copy.copy(value)
+            vars(value).update({name: self.upload(field) for name, field in vars(value).items()})
         if not isinstance(value, np.ndarray):
             return value
         base = value

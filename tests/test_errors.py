@@ -65,9 +65,8 @@ MISTAKES = [
     ("▸raise ValueError(f'no {SIZE}')", "compilation reached this 'raise': no 8"),
     # Shapes
     ("tl.arange(0, ▸n)", "not a run-time int32; annotate the parameters that it comes from with tl.constexpr"),
-    ("▸tl.arange(0, 781)", "not supported yet; use 1024 and mask the rest"),
     ("▸tl.arange(4, 4)", "is empty"),
-    ("tl.zeros(▸(4, 6), tl.int8)", "needs powers of two for 'shape', not the integer 6; use 8"),
+    ("▸tl.zeros((1025, 513), tl.int8)", "padded to powers of two, has more than the 1048576 elements"),
     ("tile ▸+ tl.arange(0, 4)", "the shapes [8] and [4] do not broadcast together"),
     ("tl.arange(0, 2048)[:, None] ▸* tl.arange(0, 1024)", "a [2048, 1024] tile has more than the 1048576 elements"),
     ("tile▸[0]", "a tensor's index can only be None or ':', not the integer 0"),
@@ -131,10 +130,8 @@ MISTAKES = [
     ("f = ▸lambda: 1", "a kernel cannot contain a lambda; define a @jit function"),
     ("▸try:\n    pass\nfinally:\n    pass", "a kernel cannot contain 'try'"),
     ("y = ▸{}", "a kernel cannot contain a dict or a set"),
-    ("▸tl.make_block_ptr(x)", "tl.make_block_ptr is not supported yet"),
-    ("tl.▸gather(tile, lanes, 0)", "tl.gather is not supported yet"),
-    ("▸print(tile)", "print is not supported yet"),
-    ("▸tile.to(tl.float8e4b8)", "tl.float8e4b8 is not supported yet"),
+    ("tl.gather(tile, ▸tile, 0)", "tl.gather needs integers for 'index'"),
+    ("▸tile.to(tl.float8e4b8)", "tl.float8e4b8 is a type of AMD's GPUs"),
 ]
 
 

@@ -1,6 +1,7 @@
 """Eft runs Triton kernels on NVIDIA GPUs and on CPUs: `import eft as triton`, or `eft.install()`."""
 
-from . import _eft, _host, language
+from . import _aggregate, _eft, _host, language
+from ._aggregate import aggregate
 from ._alias import install
 from ._compiled import CompiledKernel
 from ._host import cdiv, constexpr_function, next_power_of_2
@@ -18,6 +19,7 @@ __all__ = [
     "KernelFault",
     "OutOfResources",
     "ToolError",
+    "aggregate",
     "cdiv",
     "constexpr_function",
     "install",
@@ -26,4 +28,5 @@ __all__ = [
     "next_power_of_2",
 ]
 
+vars(language).update(aggregate_replace=_aggregate.aggregate_replace)
 _host.publish_builtins()

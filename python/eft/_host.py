@@ -69,10 +69,14 @@ def publish_builtins() -> None:
     _eft.builtin_names.update({id(value): name for name, value in builtins_by_name.items()})
 
 
-def named_tuple(fields: dict[str, object]) -> tuple[object, ...]:
-    """A kernel's named tuple, as an argument of a host function."""
+def named_tuple(fields: dict[str, object]) -> object:
+    """A kernel's named tuple or aggregate, as an argument of a host function."""
     from collections import namedtuple
 
+    if "__class__" in fields:
+        made = object.__new__(fields.pop("__class__"))  # type: ignore[arg-type]
+        vars(made).update(fields)
+        return made
     return namedtuple("Fields", fields)(**fields)
 
 

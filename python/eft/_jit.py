@@ -134,9 +134,12 @@ def jit(
     repr: object = None,
     version: object = None,
 ) -> JITFunction | Callable[[Callable[..., object]], JITFunction]:
-    """Makes a kernel of a function. The last five keywords are Triton's, and have no effect."""
+    """Makes a kernel of a function. The last four keywords are Triton's, and have no effect."""
 
     def decorate(function: Callable[..., object]) -> JITFunction:
-        return JITFunction(function, do_not_specialize, do_not_specialize_on_alignment)
+        kernel = JITFunction(function, do_not_specialize, do_not_specialize_on_alignment)
+        if debug:
+            kernel._debug()
+        return kernel
 
     return decorate if fn is None else decorate(fn)

@@ -70,6 +70,7 @@ typedef struct Kernel {
     PyObject *blank_arguments; /* each parameter's name, to None: copying it is faster than growing a dict */
     Parameter *parameters;
     Py_ssize_t parameter_count;
+    bool debugs;            /* unless a launch says otherwise */
     Generation *generation; /* NULL before the first launch */
 } Kernel;
 
@@ -156,6 +157,7 @@ typedef enum Class {
     CLASS_STRING,
     CLASS_TUPLE,
     CLASS_NAMED_TUPLE,
+    CLASS_RECORD, /* gives a named tuple that stands for it */
     CLASS_LIST,
     CLASS_CONSTEXPR,
     CLASS_DTYPE,

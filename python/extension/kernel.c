@@ -106,7 +106,14 @@ static PyObject *kernel_compiler(PyObject *kernel, PyObject *grid)
     return bind_grid(kernel, grid, true);
 }
 
+static PyObject *kernel_debug(PyObject *kernel, PyObject *Py_UNUSED(nothing))
+{
+    ((Kernel *)kernel)->debugs = true;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
+    {"_debug", kernel_debug, METH_NOARGS, "Makes debug=True the default of its launches."},
     {"_compiler", kernel_compiler, METH_O, "Like kernel[grid], but calling the result only compiles."},
     {0},
 };

@@ -2,7 +2,18 @@
  * only callable that Python 3.11's stable ABI lets take its arguments straight from the caller's stack. */
 #include "extension.h"
 
-enum { NUM_WARPS, NUM_STAGES, MAXNREG, ENABLE_FP_FUSION, ARCH, DEVICE, COOPERATIVE, OPTION_COUNT };
+enum {
+    NUM_WARPS,
+    NUM_STAGES,
+    MAXNREG,
+    ENABLE_FP_FUSION,
+    ARCH,
+    DEVICE,
+    COOPERATIVE,
+    DEBUG,
+    SANITIZE_OVERFLOW,
+    OPTION_COUNT
+};
 
 /* After our own come Triton's hints to its compilers, which change no result and are ignored. */
 static const char *const option_names[] = {
@@ -13,7 +24,8 @@ static const char *const option_names[] = {
     [ARCH] = "arch",
     [DEVICE] = "device",
     [COOPERATIVE] = "launch_cooperative_grid",
-    "debug",
+    [DEBUG] = "debug",
+    [SANITIZE_OVERFLOW] = "sanitize_overflow",
     "enable_reflect_ftz",
     "extern_libs",
     "kpack",
@@ -27,7 +39,6 @@ static const char *const option_names[] = {
     "ptx_version",
     "reg_dec_producer",
     "reg_inc_consumer",
-    "sanitize_overflow",
     "waves_per_eu",
 };
 
@@ -146,13 +157,16 @@ static bool read_arch(const Call *call, int *capability)
 static bool read_options(Call *call)
 {
     eft_options *options = &call->config.options;
-    bool fuses, is_cooperative;
+    bool fuses, is_cooperative, sanitizes;
     if (!read_count(call, NUM_WARPS, 1, &options->num_warps) ||
         !read_count(call, NUM_STAGES, 0, &options->num_stages) ||
         !read_count(call, MAXNREG, 1, &options->max_registers) || !read_arch(call, &options->capability) ||
-        !read_flag(call, ENABLE_FP_FUSION, true, &fuses) || !read_flag(call, COOPERATIVE, false, &is_cooperative))
+        !read_flag(call, ENABLE_FP_FUSION, true, &fuses) || !read_flag(call, COOPERATIVE, false, &is_cooperative) ||
+        !read_flag(call, DEBUG, call->kernel->debugs, &options->debug) ||
+        !read_flag(call, SANITIZE_OVERFLOW, true, &sanitizes))
         return false;
     options->no_fp_fusion = !fuses;
+    options->allow_overflow = !sanitizes;
     if (call->options[NUM_STAGES] && !options->num_stages)
         options->num_stages = 1; /* to the library, 0 is the default */
     return !is_cooperative ||

@@ -21,6 +21,7 @@ static Class classify(PyObject *object)
         {"eft._eft", "Kernel", CLASS_KERNEL},
         {"eft.language.core", "constexpr", CLASS_CONSTEXPR},
         {"eft.language.core", "dtype", CLASS_DTYPE},
+        {"eft.language.core", "Record", CLASS_RECORD},
         {"eft.language.core", "Builtin", CLASS_OBJECT},
         {"types", "FunctionType", CLASS_OBJECT},
         {"types", "MethodType", CLASS_OBJECT},
@@ -230,6 +231,10 @@ bool to_value(Converter *converter, PyObject *object, eft_value *value)
     case CLASS_STRING: return is_run_time(converter) ? refuse_type(object) : string_value(object, EFT_STRING, value);
     case CLASS_TUPLE: return tuple_value(converter, object, value);
     case CLASS_NAMED_TUPLE: return tuple_value(converter, object, value) && name_fields(converter, object, value);
+    case CLASS_RECORD: {
+        PyObject *fields = keep(converter, PyObject_CallMethod(object, "_as_fields", NULL));
+        return fields && to_value(converter, fields, value);
+    }
     case CLASS_LIST: return is_run_time(converter) ? refuse_type(object) : list_value(converter, object, value);
     case CLASS_CONSTEXPR: return constexpr_value(converter, object, value);
     case CLASS_DTYPE:

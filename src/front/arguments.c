@@ -62,11 +62,18 @@ bool flag_argument(Compiler *c, const Call *call, int index)
     return constant_truth(c, value);
 }
 
+const char *string_argument(Compiler *c, const Call *call, int index)
+{
+    if (call->args[index].kind != V_STRING)
+        reject_argument(c, call, index, "a string");
+    return call->args[index].text;
+}
+
 eft_type type_argument(Compiler *c, const Call *call, int index)
 {
     Value value = call->args[index];
 
-    /* The 8-bit floats that Eft lacks are among the builtins that are not supported yet. */
+    /* Other vendors' types are builtins that have no routine. */
     if (value.kind == V_BUILTIN)
         builtin_routine(c, value.builtin);
     if (value.kind != V_TYPE || !value.type.scalar)
@@ -102,7 +109,7 @@ Value sequence_argument(const Call *call, int index)
 Shape shape_argument(Compiler *c, const Call *call, int index)
 {
     Value sizes = sequence_argument(call, index);
-    Shape shape = {sizes.count};
+    Lengths lengths = {(int)sizes.count};
 
     if (sizes.count > MAX_RANK)
         reject_argument(c, call, index, job_format(c->job, "at most %d axes", MAX_RANK));
@@ -111,13 +118,9 @@ Shape shape_argument(Compiler *c, const Call *call, int index)
         if (size < 1 || size > 1 << MAX_BITS)
             reject_item(c, call, index, job_format(c->job, "sizes from 1 to %d", 1 << MAX_BITS), integer_value(size),
                         "");
-        if (!is_power_of_two(size))
-            reject_item(c, call, index, "powers of two", integer_value(size),
-                        job_format(c->job, "; use %d and mask the rest", 1 << bit_length(size)));
-        shape.bits[axis] = trailing_zeros(size);
+        lengths.of[axis] = (int)size;
     }
-    check_size(c, shape);
-    return shape;
+    return shape_with(c, lengths);
 }
 
 int axis_in(Compiler *c, const Call *call, int index, Value item, int rank)

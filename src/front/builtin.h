@@ -28,12 +28,12 @@ typedef struct NativeTable {
 
 extern const Native python_natives[], python_math_natives[], package_natives[], constant_natives[], dtype_methods[],
     dtype_natives[], tensor_methods[], element_natives[], math_natives[], shape_natives[], memory_natives[],
-    fold_natives[];
+    fold_natives[], map_natives[], record_natives[], debug_natives[], print_natives[], warp_natives[], target_natives[];
 
 typedef struct Builtin {
     const char *name;
     const char *modules;
-    const Native *native; /* NULL for the prelude's, and for those that are not supported yet */
+    const Native *native; /* NULL for the prelude's, and for other vendors' types */
     Source source;        /* the prelude's: its text runs on to the end of the file */
     size_t length;
 } Builtin;
@@ -54,6 +54,7 @@ Value number_argument(Compiler *c, const Call *call, int index);
 int64_t integer_in(Compiler *c, const Call *call, int index, Value item);
 int64_t integer_argument(Compiler *c, const Call *call, int index);
 bool flag_argument(Compiler *c, const Call *call, int index);
+const char *string_argument(Compiler *c, const Call *call, int index);
 eft_type type_argument(Compiler *c, const Call *call, int index);
 /* The index of a string among `choices`, which end with NULL. None and "" give `usual`. */
 int choice_argument(Compiler *c, const Call *call, int index, const char *const *choices, int usual);
@@ -66,3 +67,5 @@ int axis_in(Compiler *c, const Call *call, int index, Value item, int rank);
 /* tl.minimum or tl.maximum. */
 Value extreme_value(Compiler *c, Op op, Value a, Value b, bool keeps_nan);
 bool propagates_nan(Compiler *c, const Call *call, int index);
+/* Calls a function of scalars for every lane of tiles that have `shape`. What it returns has tiles for its scalars. */
+Value apply_to_lanes(Compiler *c, Value function, const Value *tiles, uint32_t count, Shape shape);

@@ -43,11 +43,15 @@ static Value call_where(Compiler *c, const Call *call)
 
 static Value call_operator(Compiler *c, const Call *call)
 {
-    Value x = call->args[0], y = call->args[1];
+    Value operands[] = {call->args[0], call->args[1]};
+    Op op = call->variant;
 
-    if (is_number(x) && is_number(y))
-        return binary_value(c, call->variant, to_tensor(c, x), to_tensor(c, y));
-    return binary_value(c, call->variant, x, y);
+    if (is_number(operands[0]) && is_number(operands[1]))
+        for (int i = 0; i < 2; i++)
+            operands[i] = to_tensor(c, operands[i]);
+    if (natural_type(c, operands[0]).indirection || natural_type(c, operands[1]).indirection)
+        return binary_value(c, op == OP_ADD ? T_PLUS : op == OP_SUB ? T_MINUS : T_STAR, operands[0], operands[1]);
+    return arithmetic_value(c, op, operands, flag_argument(c, call, 2));
 }
 
 static Value call_logical(Compiler *c, const Call *call)
@@ -136,9 +140,9 @@ const Native element_natives[] = {
     {"to_tensor", "x", call_to_tensor},
     {"cast", "input, dtype, fp_downcast_rounding=None, bitcast=False", call_cast},
     {"where", "condition, x, y", call_where},
-    {"add", "x, y, sanitize_overflow=True", call_operator, T_PLUS},
-    {"sub", "x, y, sanitize_overflow=True", call_operator, T_MINUS},
-    {"mul", "x, y, sanitize_overflow=True", call_operator, T_STAR},
+    {"add", "x, y, sanitize_overflow=True", call_operator, OP_ADD},
+    {"sub", "x, y, sanitize_overflow=True", call_operator, OP_SUB},
+    {"mul", "x, y, sanitize_overflow=True", call_operator, OP_MUL},
     {"minimum", "x, y, propagate_nan=None", call_extreme, OP_MIN},
     {"maximum", "x, y, propagate_nan=None", call_extreme, OP_MAX},
     {"multiple_of", "input, values", call_multiple_of},

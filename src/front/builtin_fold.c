@@ -1,10 +1,11 @@
-/* Functions that combine lanes: reductions, scans and dot. */
+/* Functions that combine lanes: reductions, scans, histograms and dot. */
 #include "front/builtin.h"
+#include "front/join.h"
 
 /* A tile or a tuple of them, broadcast together. */
 typedef struct Tiles {
     const Value *values;
-    Ref *refs;
+    Ref *refs; /* with room for one more */
     uint32_t count;
     Shape shape;
 } Tiles;
@@ -12,7 +13,7 @@ typedef struct Tiles {
 static Tiles tiles_argument(Compiler *c, const Call *call)
 {
     Value items = demoted(c, sequence_argument(call, 0));
-    Tiles tiles = {items.items, NEW_ARRAY(c->job, Ref, items.count), items.count};
+    Tiles tiles = {items.items, NEW_ARRAY(c->job, Ref, items.count + 1), items.count};
 
     for (uint32_t i = 0; i < MAX(items.count, 1); i++) {
         if (i == items.count || items.items[i].kind != V_TENSOR)
@@ -24,57 +25,69 @@ static Tiles tiles_argument(Compiler *c, const Call *call)
     return tiles;
 }
 
-static void leave_combiner(Compiler *c, const Tiles *tiles, const Value *operands, Value combined)
+static void check_combined(Compiler *c, const Tiles *tiles, const Value *operands, Value combined)
 {
-    Value results = demoted(c, combined.kind == V_TUPLE ? combined : tuple_value(&combined, 1));
-    Ref *refs = NEW_ARRAY(c->job, Ref, tiles->count);
+    Value results = combined.kind == V_TUPLE ? combined : tuple_value(&combined, 1);
 
     for (uint32_t i = 0; i < tiles->count; i++) {
         const Value *value = results.count == tiles->count ? &results.items[i] : NULL;
-        if (!value || value->kind != V_TENSOR || !same_dtype(value->type, operands[i].type) ||
-            tensor_shape(c, *value).rank > 0)
+        if (!value || value->kind != V_TENSOR || !same_dtype(value->type, operands[i].type))
             REJECT(c, "the combining function must return %s, as it takes, but returns %s; convert it with .to()",
                    describe_value(c, tiles->count > 1 ? tuple_value(operands, tiles->count) : operands[0]),
                    describe_value(c, combined));
-        refs[i] = value->ref;
     }
-    ir_jump(c->f, OP_LEAVE, 0, refs, tiles->count);
 }
 
-static const Func *build_combiner(Compiler *c, Value function, const Tiles *tiles)
+/* A combiner has no neutral value to pad with. If `skips`, each side ends with a flag that says whether it counts. */
+static const Func *build_combiner(Compiler *c, Value function, const Tiles *tiles, bool skips)
 {
-    Func *outer = c->f, *f = ir_function(c->job, "combine");
-    Value *operands = NEW_ARRAY(c->job, Value, 2 * tiles->count);
-    Ref guard = c->guard;
+    Func *outer = c->f, *f = c->f = ir_function(c->job, "combine");
+    uint32_t count = tiles->count;
+    Value *operands = NEW_ARRAY(c->job, Value, 2 * count);
+    Ref counts[2] = {0};
+    Refs refs = {0};
 
-    c->f = f;
-    c->guard = 0;
     set_location(c, c->loc);
-    for (uint32_t i = 0; i < 2 * tiles->count; i++) {
-        eft_type type = tiles->values[i % tiles->count].type;
-        const char *name = job_format(c->job, "%s%u", i < tiles->count ? "left" : "right", i % tiles->count);
-        operands[i] = tensor_value(ir_param(f, (Param){name, type_elem(type)}), type);
+    for (uint32_t side = 0; side < 2; side++) {
+        for (uint32_t i = 0; i < count; i++) {
+            eft_type type = tiles->values[i].type;
+            const char *name = job_format(c->job, "%s%u", side ? "right" : "left", i);
+            operands[side * count + i] = tensor_value(ir_param(f, (Param){name, type_elem(type)}), type);
+        }
+        counts[side] = skips ? ir_param(f, (Param){side ? "right_counts" : "left_counts", I1}) : 0;
     }
-    leave_combiner(c, tiles, operands, call_with(c, function, operands, 2 * tiles->count));
-    for (const Inst *in = f->insts.items; in < f->insts.items + f->insts.count; in++)
-        if (op_is(in->op, READS | EFFECT) || in->op == OP_PROGRAM_ID || in->op == OP_PROGRAM_COUNT ||
-            shape_bits(in->shape) > 0)
-            fail_at(c->job, in->loc,
-                    "a combining function can only compute scalars from its arguments; do this outside it");
+    Value combined = apply_to_lanes(c, function, operands, 2 * count, SCALAR);
+    check_combined(c, tiles, operands, combined);
+    for (Ref ref = 1; ref < f->insts.count; ref++)
+        if (inst(f, ref)->op == OP_ASM)
+            fail_at(c->job, inst(f, ref)->loc, "a combining function cannot contain PTX; do this outside it");
+    add_tensors(c, combined, &refs);
+    for (uint32_t i = 0; skips && i < count; i++)
+        refs.items[i] =
+            ir_select(f, counts[1], ir_select(f, counts[0], refs.items[i], operands[count + i].ref), operands[i].ref);
+    if (skips)
+        PUSH(c->job, refs, ir_binary(f, OP_OR, counts[0], counts[1]));
+    ir_jump(f, OP_LEAVE, 0, refs.items, refs.count);
     c->f = outer;
-    c->guard = guard;
     return f;
 }
 
-static void fold(Compiler *c, const Call *call, Op op, Tiles *tiles, uint32_t bits, Shape shape)
+/* `is_live` is 0 if every lane counts. */
+static void fold(Compiler *c, const Call *call, Op op, Tiles *tiles, Ref is_live, uint32_t bits, Shape shape)
 {
-    Ref *results = NEW_ARRAY(c->job, Ref, tiles->count);
+    Ref *results = NEW_ARRAY(c->job, Ref, tiles->count + 1);
 
     if (call->args[2].kind != V_FUNCTION && call->args[2].kind != V_BUILTIN)
         reject_argument(c, call, 2, "a @jit function");
-    const Func *combiner = build_combiner(c, call->args[2], tiles);
-    ir_fold(c->f, op, tiles->refs, tiles->count, (Fold){combiner, bits}, shape, results);
+    const Func *combiner = build_combiner(c, call->args[2], tiles, is_live);
+    tiles->refs[tiles->count] = is_live;
+    ir_fold(c->f, op, tiles->refs, tiles->count + !!is_live, (Fold){combiner, bits}, shape, results);
     tiles->refs = results;
+}
+
+static Ref counted_lanes(Compiler *c, Shape shape, uint32_t axes)
+{
+    return padded_axes(c, shape) & axes ? live_lanes(c, ir_const(c->f, I1, shape, 1), axes) : 0;
 }
 
 /* A tuple if the input was one. */
@@ -92,40 +105,59 @@ static Value call_reduce(Compiler *c, const Call *call)
     Tiles tiles = tiles_argument(c, call);
     int chosen = call->args[1].kind == V_NONE ? -1 : axis_in(c, call, 1, call->args[1], tiles.shape.rank);
     bool keeps_axes = flag_argument(c, call, 3);
-    Shape shape = SCALAR;
-    uint32_t bits = 0;
+    uint32_t axes = chosen < 0 ? ALL_AXES : 1U << chosen, bits = 0;
+    Lengths from = lengths_of(c, tiles.shape), to = {0};
 
-    for (int axis = 0; axis < tiles.shape.rank; axis++) {
-        if (chosen >= 0 && axis != chosen) {
-            shape.bits[shape.rank++] = tiles.shape.bits[axis];
-        } else {
-            bits |= axis_bits(tiles.shape, axis);
-            shape.rank += keeps_axes;
-        }
+    for (int axis = 0; axis < from.rank; axis++) {
+        bool is_reduced = axes >> axis & 1;
+        bits |= is_reduced ? axis_bits(tiles.shape, axis) : 0;
+        if (!is_reduced || keeps_axes)
+            to.of[to.rank++] = is_reduced ? 1 : from.of[axis];
     }
-    fold(c, call, OP_REDUCE, &tiles, bits, shape);
+    fold(c, call, OP_REDUCE, &tiles, counted_lanes(c, tiles.shape, axes), bits, shape_with(c, to));
     return tiles_value(c, call, &tiles);
 }
 
-static void flip_tiles(Compiler *c, Tiles *tiles, uint32_t bits)
+static void flip_lanes(Compiler *c, Ref *refs, uint32_t count, uint32_t bits)
 {
-    IndexMap map = map_identity(shape_bits(tiles->shape));
+    Shape shape = inst(c->f, refs[0])->shape;
+    IndexMap map = map_identity(shape_bits(shape));
 
     map.flip = bits;
-    for (uint32_t i = 0; i < tiles->count; i++)
-        tiles->refs[i] = ir_view(c->f, tiles->refs[i], tiles->shape, map);
+    for (uint32_t i = 0; i < count; i++)
+        refs[i] = ir_view(c->f, refs[i], shape, map);
 }
 
+/* Padding comes last, so only a reversed scan meets it. */
 static Value call_scan(Compiler *c, const Call *call)
 {
     Tiles tiles = tiles_argument(c, call);
-    uint32_t bits = axis_bits(tiles.shape, axis_in(c, call, 1, call->args[1], tiles.shape.rank));
-    uint32_t reversed = flag_argument(c, call, 3) ? bits : 0;
+    int axis = axis_in(c, call, 1, call->args[1], tiles.shape.rank);
+    uint32_t bits = axis_bits(tiles.shape, axis), reversed = flag_argument(c, call, 3) ? bits : 0;
+    Ref is_live = counted_lanes(c, tiles.shape, reversed ? 1U << axis : 0);
 
-    flip_tiles(c, &tiles, reversed);
-    fold(c, call, OP_SCAN, &tiles, bits, tiles.shape);
-    flip_tiles(c, &tiles, reversed);
+    flip_lanes(c, tiles.refs, tiles.count, reversed);
+    if (is_live)
+        flip_lanes(c, &is_live, 1, reversed);
+    fold(c, call, OP_SCAN, &tiles, is_live, bits, tiles.shape);
+    flip_lanes(c, tiles.refs, tiles.count, reversed);
     return tiles_value(c, call, &tiles);
+}
+
+static Value call_histogram(Compiler *c, const Call *call)
+{
+    Value x = tensor_argument(c, call, 0), mask = call->args[2].kind == V_NONE ? bool_value(true) : call->args[2];
+    Shape shape = tensor_shape(c, x), bins = shape_argument(c, call, 1);
+    Func *f = c->f;
+
+    if (!is_integer(type_elem(x.type)))
+        reject_argument(c, call, 0, "integers");
+    if (!broadcasts_to(c, tensor_shape(c, mask), shape))
+        reject_argument(c, call, 2, "something that broadcasts to the input's shape");
+    Ref counts = live_lanes(c, conform(c, mask, number_type(I1), shape), ALL_AXES), bin = ir_cast(f, x.ref, I32);
+    if (elem_width(x.type.scalar) == 64)
+        counts = ir_binary(f, OP_AND, counts, ir_binary(f, OP_EQ, ir_cast(f, bin, x.type.scalar), x.ref));
+    return number_tensor(c, ir_histogram(f, ir_select(f, counts, bin, ir_integer_like(f, bin, -1)), bins));
 }
 
 /* The prelude's `dot` has checked the operands. */
@@ -140,6 +172,7 @@ static Value call_dot(Compiler *c, const Call *call)
 const Native fold_natives[] = {
     {"reduce", "input, axis, combine_fn, keep_dims=False", call_reduce},
     {"associative_scan", "input, axis, combine_fn, reverse=False", call_scan},
+    {"histogram", "input, num_bins, mask=None", call_histogram},
     {"_dot", "a, b, c, tf32", call_dot},
     {0},
 };

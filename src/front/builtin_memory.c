@@ -38,17 +38,29 @@ static eft_type stored_type(Value pointer)
 /* An operand of a write, which must not be larger than its pointers. */
 static Ref written(Compiler *c, const Call *call, int index, Value value, eft_type type)
 {
-    Shape shape = tensor_shape(c, call->args[0]), own = tensor_shape(c, value);
-    bool fits = own.rank <= shape.rank;
+    Shape shape = tensor_shape(c, call->args[0]);
 
-    for (int axis = 0; fits && axis < own.rank; axis++)
-        fits = own.bits[axis] == 0 || own.bits[axis] == shape.bits[shape.rank - own.rank + axis];
-    if (!fits || (value.kind != V_TENSOR && !is_number(value)))
+    if (!broadcasts_to(c, tensor_shape(c, value), shape) || (value.kind != V_TENSOR && !is_number(value)))
         reject_argument(c, call, index,
                         shape.rank ? job_format(c->job, "something that broadcasts to the pointers' shape, %s,",
-                                                shape_text(c->job, shape))
+                                                true_shape_text(c, shape))
                                    : "a scalar, as there is one pointer,");
     return conform(c, value, type, shape);
+}
+
+static Ref written_lanes(Compiler *c, const Call *call, int index)
+{
+    return live_lanes(c, written(c, call, index, mask_argument(c, call, index), number_type(I1)), ALL_AXES);
+}
+
+static bool takes_block_pointer(Compiler *c, const Call *call)
+{
+    return is_record_of(c, call->args[0], string_value("block_pointer"));
+}
+
+static Value call_block_method(Compiler *c, const Call *call)
+{
+    return call_with(c, library_value(c, "block_pointer", call->builtin->name), call->args, call->parameters->count);
 }
 
 static void refuse_block_options(Compiler *c, const Call *call, int first, int last)
@@ -62,6 +74,9 @@ static void refuse_block_options(Compiler *c, const Call *call, int first, int l
 static Value call_load(Compiler *c, const Call *call)
 {
     static const char *const cachings[] = {"", ".ca", ".cg", ".cs", ".cv", NULL};
+
+    if (takes_block_pointer(c, call))
+        return call_block_method(c, call);
     Value pointer = pointer_argument(c, call), mask = mask_argument(c, call, 1);
     Value other = call->args[2].kind == V_NONE ? integer_value(0) : call->args[2];
     Access access = {.caching = choice_argument(c, call, 5, cachings, CACHE_DEFAULT),
@@ -73,7 +88,8 @@ static Value call_load(Compiler *c, const Call *call)
         mask = binary_value(c, T_AMPERSAND, mask, number_tensor(c, c->guard));
     Shape shape = common_shape(c, tensor_shape(c, pointer), tensor_shape(c, mask));
     shape = common_shape(c, shape, tensor_shape(c, other));
-    Ref pointers = conform(c, pointer, pointer.type, shape), lanes = conform(c, mask, number_type(I1), shape);
+    Ref pointers = conform(c, pointer, pointer.type, shape);
+    Ref lanes = live_lanes(c, conform(c, mask, number_type(I1), shape), ALL_AXES);
     Ref loaded = ir_load(c->f, pointers, lanes, conform(c, other, stored_type(pointer), shape), access);
     eft_type type = pointee_type(pointer.type);
     return tensor_value(cast_value(c, tensor_value(loaded, stored_type(pointer)), type), type);
@@ -82,13 +98,17 @@ static Value call_load(Compiler *c, const Call *call)
 static Value call_store(Compiler *c, const Call *call)
 {
     static const char *const cachings[] = {"", "", ".cg", ".cs", "", ".wb", ".wt", NULL};
+
+    if (takes_block_pointer(c, call))
+        return call_block_method(c, call);
     Value pointer = pointer_argument(c, call);
     Access access = {.caching = choice_argument(c, call, 4, cachings, CACHE_DEFAULT),
-                     .eviction = choice_argument(c, call, 5, evictions, EVICT_NORMAL)};
+                     .eviction = choice_argument(c, call, 5, evictions, EVICT_NORMAL),
+                     .is_volatile = call->variant};
 
     refuse_block_options(c, call, 3, 3);
     Ref value = written(c, call, 1, call->args[1], stored_type(pointer));
-    ir_store(c->f, pointer.ref, written(c, call, 2, mask_argument(c, call, 2), number_type(I1)), value, access);
+    ir_store(c->f, pointer.ref, written_lanes(c, call, 2), value, access);
     return NONE;
 }
 
@@ -98,14 +118,14 @@ static void check_atomic(Compiler *c, const Call *call, eft_type type)
     int width = elem_width(elem);
     bool is_bitwise = call->variant >= ATOMIC_AND && call->variant <= ATOMIC_XOR;
     bool is_number_or_moved = elem != PTR || call->variant >= ATOMIC_EXCHANGE;
-    bool allows_16 = call->variant == ATOMIC_COMPARE_AND_SWAP || (call->variant == ATOMIC_ADD && is_float(elem));
+    bool allows_16 = call->variant == ATOMIC_COMPARE_AND_SWAP || (call->variant <= ATOMIC_MAX && is_float(elem));
 
     if (width < (allows_16 ? 16 : 32) || (is_bitwise && is_float(elem)) || !is_number_or_moved)
         REJECT(c, "%s does not work on %s; use an array of %s of 32 or 64 bits", builtin_text(c, call->builtin),
                dtype_text(c, type), is_bitwise ? "integers" : "numbers");
 }
 
-/* The parameters of a compare-and-swap have no mask, but their `sem` and `scope` are where the others' are. */
+/* A compare-and-swap has its mask last, so that its `sem` and `scope` are where the others' are. */
 static Value call_atomic(Compiler *c, const Call *call)
 {
     static const char *const orderings[] = {"relaxed", "acquire", "release", "acq_rel", NULL};
@@ -120,7 +140,7 @@ static Value call_atomic(Compiler *c, const Call *call)
 
     check_atomic(c, call, type);
     Ref value = written(c, call, 1 + compares, call->args[1 + compares], type);
-    Ref mask = written(c, call, 2, compares ? bool_value(true) : mask_argument(c, call, 2), number_type(I1));
+    Ref mask = written_lanes(c, call, compares ? 5 : 2);
     if (is_float(elem) && (access.atomic == ATOMIC_MIN || access.atomic == ATOMIC_MAX))
         return CALL_LIBRARY(c, "_atomic_extreme", pointer, number_tensor(c, value), number_tensor(c, mask),
                             call->args[3], call->args[4], bool_value(access.atomic == ATOMIC_MAX));
@@ -139,6 +159,7 @@ static Value call_barrier(Compiler *c, const Call *call)
     return NONE;
 }
 
+#define STORE_PARAMETERS "pointer, value, mask=None, boundary_check=(), cache_modifier='', eviction_policy=''"
 #define ATOMIC_PARAMETERS "pointer, val, mask=None, sem=None, scope=None"
 
 const Native memory_natives[] = {
@@ -146,7 +167,8 @@ const Native memory_natives[] = {
      "pointer, mask=None, other=None, boundary_check=(), padding_option='', cache_modifier='', eviction_policy='', "
      "volatile=False",
      call_load},
-    {"store", "pointer, value, mask=None, boundary_check=(), cache_modifier='', eviction_policy=''", call_store},
+    {"store", STORE_PARAMETERS, call_store},
+    {"_store_volatile", STORE_PARAMETERS, call_store, true},
     {"atomic_add", ATOMIC_PARAMETERS, call_atomic, ATOMIC_ADD},
     {"atomic_min", ATOMIC_PARAMETERS, call_atomic, ATOMIC_MIN},
     {"atomic_max", ATOMIC_PARAMETERS, call_atomic, ATOMIC_MAX},
@@ -154,7 +176,7 @@ const Native memory_natives[] = {
     {"atomic_or", ATOMIC_PARAMETERS, call_atomic, ATOMIC_OR},
     {"atomic_xor", ATOMIC_PARAMETERS, call_atomic, ATOMIC_XOR},
     {"atomic_xchg", ATOMIC_PARAMETERS, call_atomic, ATOMIC_EXCHANGE},
-    {"atomic_cas", "pointer, cmp, val, sem=None, scope=None", call_atomic, ATOMIC_COMPARE_AND_SWAP},
+    {"atomic_cas", "pointer, cmp, val, sem=None, scope=None, mask=None", call_atomic, ATOMIC_COMPARE_AND_SWAP},
     {"debug_barrier", "", call_barrier},
     {0},
 };

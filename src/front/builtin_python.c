@@ -45,6 +45,14 @@ static Value call_range(Compiler *c, const Call *call)
 
 /* Sequences */
 
+static Value call_slice(Compiler *c, const Call *call)
+{
+    bool has_start = call->args[1].kind != V_ELLIPSIS;
+    Value bounds[] = {has_start ? call->args[0] : NONE, call->args[has_start], call->args[2]};
+
+    return (Value){V_SLICE, .count = 3, .items = job_copy(c->job, bounds, sizeof bounds)};
+}
+
 static Value call_tuple(Compiler *c, const Call *call)
 {
     Value items = items_of(c, call->args[0]);
@@ -195,22 +203,21 @@ static bool is_instance(Compiler *c, const Call *call, Value value, Value class)
         return value.kind == V_TYPE && value.type.indirection && !value.shape;
     if (is_builtin(class, "block_type"))
         return value.kind == V_TYPE && value.shape;
-    /* As in Triton, a constant is seen as what it holds. Nothing is yet a descriptor. */
-    if (is_builtin(class, "constexpr") || is_builtin(class, "tensor_descriptor"))
+    if (is_builtin(class, "constexpr_type"))
+        return value.kind == V_TYPE && value.is_of_constant;
+    /* As in Triton, a constant is seen as what it holds. */
+    if (is_builtin(class, "constexpr"))
         return false;
-    reject_argument(c, call, 1, "a class of numbers, tuples, tensors or types");
+    if (is_builtin(class, "tensor_descriptor"))
+        return is_record_of(c, value, string_value("tensor_descriptor"));
+    if (class.kind == V_OBJECT && host_attribute(c, class, "_in_kernels").kind == V_OBJECT)
+        return is_record_of(c, value, class);
+    reject_argument(c, call, 1, "a class of numbers, tuples, tensors, types or aggregates");
 }
 
 static Value call_isinstance(Compiler *c, const Call *call)
 {
     return bool_value(is_instance(c, call, call->args[0], call->args[1]));
-}
-
-static const char *string_argument(Compiler *c, const Call *call, int index)
-{
-    if (call->args[index].kind != V_STRING)
-        reject_argument(c, call, index, "a string");
-    return call->args[index].text;
 }
 
 static Value call_hasattr(Compiler *c, const Call *call)
@@ -234,6 +241,7 @@ const Native python_natives[] = {
     {"range", "start, stop=None, step=None, /", call_range},
     {"tuple", "iterable=(), /", call_tuple},
     {"list", "iterable=(), /", call_tuple},
+    {"slice", "start, stop=..., step=None, /", call_slice},
     {"len", "sequence, /", call_len},
     {"reversed", "sequence, /", call_reversed},
     {"zip", "*iterables", call_zip},
@@ -344,15 +352,16 @@ const Native constant_natives[] = {
     {"static_range", "arg1, arg2=None, step=None", call_range, true},
     {"condition", "arg1, disable_licm=False", call_identity},
     {"tuple", "args, type=None", call_tuple},
+    {"slice", "start, stop, step", call_slice},
     {"static_assert", "cond, msg=''", call_static_assert},
     {"static_print", "*values, sep=' ', end='\\n', file=None, flush=False", call_static_print},
-    /* Hints that Eft has no use for, and checks that only Triton's debug mode makes. */
+    /* Hints that Eft has no use for. */
     {"max_contiguous", "input, values", call_identity},
     {"max_constancy", "input, values", call_identity},
     {"assume", "cond", call_nothing},
-    {"device_assert", "cond, msg='', mask=None", call_nothing},
     /* Classes, for annotations and isinstance. */
     {"tensor", "*arguments", call_uncallable},
+    {"constexpr_type", "*arguments", call_uncallable},
     {"const", "*arguments", call_uncallable},
     {"tensor_descriptor", "*arguments", call_uncallable},
     {0},

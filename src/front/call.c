@@ -32,6 +32,16 @@ static void parse_routine(Compiler *c, Routine *routine)
         routine->parameters = routine->node->kids[DEF_PARAMETERS];
 }
 
+bool has_decorator(const Routine *routine, const char *name)
+{
+    const Node *decorators = routine->node->kids[DEF_DECORATORS];
+
+    for (uint32_t i = 0; i < decorators->count; i++)
+        if (is_called(decorators->kids[i], name))
+            return true;
+    return false;
+}
+
 const Routine *function_routine(Compiler *c, const eft_function *function)
 {
     const Routine *known = known_routine(c, function);
@@ -45,10 +55,7 @@ const Routine *function_routine(Compiler *c, const eft_function *function)
     if (!routine->parameters)
         syntax_error(c->job, routine->source, routine->node->offset, routine->node->line,
                      "a kernel must be a plain function, made with 'def'");
-
-    const Node *decorators = routine->node->kids[DEF_DECORATORS];
-    for (uint32_t i = 0; i < decorators->count; i++)
-        routine->is_constant |= is_called(decorators->kids[i], "constexpr_function");
+    routine->is_constant = has_decorator(routine, "constexpr_function");
     return routine;
 }
 
@@ -60,7 +67,7 @@ const Routine *builtin_routine(Compiler *c, const Builtin *builtin)
     if (known)
         return known;
     if (!builtin->native && !builtin->length)
-        REJECT(c, "%s is not supported yet", builtin_text(c, builtin));
+        REJECT(c, "%s is a type of AMD's GPUs; use tl.float8e4nv or tl.float8e5", builtin_text(c, builtin));
     source.text = builtin->native ? builtin->native->parameters : job_string(c->job, source.text, builtin->length);
     Routine *routine = new_routine(c, builtin, source);
     if (builtin->native)
@@ -133,7 +140,8 @@ static void bind_keywords(Compiler *c, Binding *binding, const Operand *operands
     Values more = {0};
 
     for (const Operand *operand = operands; operand < operands + count; operand++) {
-        if (!operand->keyword)
+        /* Functions that are written as Triton's own builtins hand its compiler on, which Eft's have no use for. */
+        if (!operand->keyword || (binding->callee.kind == V_BUILTIN && same_text(operand->keyword, "_semantic")))
             continue;
         uint32_t index = find_parameter(c, binding, operand);
         binding->locs[index] = operand->loc;
@@ -260,7 +268,8 @@ static bool may_have_effects(Value callee)
     callee = callee.kind == V_METHOD ? callee.items[0] : callee;
     if (callee.kind != V_BUILTIN)
         return true;
-    return same_text(callee.builtin->name, "store") || strncmp(callee.builtin->name, "atomic_", 7) == 0;
+    const char *name = callee.builtin->name;
+    return strstr(name, "store") || strstr(name, "atomic_") || strstr(name, "print") || same_text(name, "scatter");
 }
 
 Value call_node_value(Compiler *c, const Node *node)

@@ -2,6 +2,7 @@
  * one walk over the syntax tree evaluates what is constant, checks types, inlines calls and skips untaken branches. */
 #pragma once
 
+#include "front/front.h"
 #include "front/value.h"
 
 /* The most items in a tuple, and the most rounds of an unrolled loop. */
@@ -39,6 +40,12 @@ typedef struct Frame {
     struct Cycle *cycle;      /* the innermost loop */
 } Frame;
 
+/* A shape as the user sees it; see shape.c. */
+typedef struct Lengths {
+    int rank;
+    int of[MAX_RANK];
+} Lengths;
+
 typedef struct Compiler {
     Job *job;
     const eft_host *host;
@@ -47,7 +54,10 @@ typedef struct Compiler {
     Loc loc;             /* of the operation at hand */
     bool is_unreachable; /* the arm that is being built has ended with a jump */
     Ref guard;           /* a scalar that loads are masked with, or 0; see right_operand */
+    bool is_in_lane;     /* `f` is a function that will be applied to lanes */
     int nesting;
+    Settings settings;
+    LIST(Lengths) paddings;
     LIST(const Routine *) routines;
 } Compiler;
 
@@ -130,12 +140,34 @@ Value dtype_attribute(Compiler *c, Value type, const char *name);
 Integer least_integer(Elem elem);
 Integer greatest_integer(Elem elem);
 
+/* shape.c */
+
+#define ALL_AXES UINT32_MAX
+
+Lengths lengths_of(const Compiler *c, Shape shape);
+Shape shape_with(Compiler *c, Lengths lengths);
+Shape with_length(Compiler *c, Shape shape, int axis, int length);
+int element_count(const Compiler *c, Shape shape);
+Value shape_value(Compiler *c, Shape shape);
+const char *true_shape_text(Compiler *c, Shape shape);
+Shape common_shape(Compiler *c, Shape a, Shape b);
+bool broadcasts_to(const Compiler *c, Shape from, Shape to);
+/* Each lane's place along an axis. */
+Ref coordinates(Compiler *c, Shape shape, int axis);
+/* As a set. */
+uint32_t padded_axes(const Compiler *c, Shape shape);
+/* `mask`, but false in the padding of the set `axes`. */
+Ref live_lanes(Compiler *c, Ref mask, uint32_t axes);
+/* Where the nth element, in row-major order, is held. */
+Ref lane_of_element(Compiler *c, Shape shape, Ref element);
+/* The shapes have as many elements as each other. */
+Ref reshaped(Compiler *c, Ref x, Shape shape);
+
 /* tensor.c */
 
 /* The function being built, for which there must be one. */
 Func *building(Compiler *c);
 Shape tensor_shape(const Compiler *c, Value value);
-Value shape_value(Compiler *c, Shape shape);
 /* A tensor of numbers, whose type the IR knows. */
 Value number_tensor(const Compiler *c, Ref ref);
 /* The type that a tensor has, or that a number would be given. */
@@ -144,8 +176,6 @@ Value to_tensor(Compiler *c, Value value);
 /* What assignment does: numbers become tensors, in tuples too. */
 Value demoted(Compiler *c, Value value);
 Ref cast_value(Compiler *c, Value value, eft_type type);
-void check_size(Compiler *c, Shape shape);
-Shape common_shape(Compiler *c, Shape a, Shape b);
 /* Converts and broadcasts. */
 Ref conform(Compiler *c, Value value, eft_type type, Shape shape);
 /* Lane by lane, whether it is not zero. */
@@ -164,6 +194,8 @@ Value elementwise(Compiler *c, Op op, Elem elem, const Value *operands, int coun
 /* NEG or ABS of a tensor of numbers, which unlike arithmetic work on 8-bit floats too. */
 Value change_sign(Compiler *c, Op op, Value x);
 Value unary_value(Compiler *c, TokenKind op, Value x);
+/* ADD, SUB or MUL of two numbers, of which one is a tensor. Debugging checks it for overflow if `is_checked`. */
+Value arithmetic_value(Compiler *c, Op op, const Value *operands, bool is_checked);
 /* Any operator or comparison. */
 Value binary_value(Compiler *c, TokenKind op, Value a, Value b);
 Value select_value(Compiler *c, Value condition, Value if_true, Value if_false);
@@ -205,12 +237,33 @@ typedef struct Operand {
 } Operand;
 
 const Routine *function_routine(Compiler *c, const eft_function *function);
+bool has_decorator(const Routine *routine, const char *name);
 Value call_node_value(Compiler *c, const Node *node);
 Value call_value(Compiler *c, Value callee, const Operand *operands, uint32_t count);
 Value call_with(Compiler *c, Value callee, const Value *values, uint32_t count);
 /* Calls a function of the language module, which may be a private one. */
 #define CALL_LIBRARY(c, name, ...) \
     call_with(c, library_value(c, "language", name), (Value[]){__VA_ARGS__}, COUNT_OF(((Value[]){__VA_ARGS__})))
+
+/* record.c */
+
+/* A tuple or, if the first name says so, a record. */
+Value named_items(const Value *items, const char *const *names, uint32_t count);
+bool is_record_of(Compiler *c, Value value, Value class);
+Value bound_method(Compiler *c, Value function, Value self);
+/* A method or a property; UNBOUND if there is none. */
+Value record_attribute(Compiler *c, Value record, const char *name);
+/* Calls the host's class of named tuples or of aggregates. */
+Value construct(Compiler *c, Value class, Value field_names, const Operand *operands, uint32_t count);
+/* What a function gives if it returns no value: None, or from __init__ the record. */
+Value plain_result(const Compiler *c);
+/* Executes `self.field = value`, if this is an __init__. */
+bool assign_field(Compiler *c, const Node *target, Value value);
+
+/* builtin_debug.c */
+
+/* Does nothing unless assertions are on. */
+void assert_lanes(Compiler *c, Value condition, const char *message);
 
 /* library.c */
 

@@ -20,7 +20,7 @@ static Join open_block(Compiler *c, const Node *code)
 
 static Value close_block(Compiler *c, Join *join)
 {
-    jump_to(c, join, OP_LEAVE, NONE);
+    jump_to(c, join, OP_LEAVE, join == c->frame->exit ? plain_result(c) : NONE);
     return close_join(c, join);
 }
 
@@ -316,7 +316,7 @@ void execute_loop(Compiler *c, const Node *node)
 void execute_jump(Compiler *c, const Node *node)
 {
     Frame *frame = c->frame;
-    Value value = node->count && node->kids[0] ? value_of(c, node->kids[0]) : NONE;
+    Value value = node->count && node->kids[0] ? value_of(c, node->kids[0]) : plain_result(c);
 
     locate(c, node);
     if (node->kind == N_RETURN && frame->exit) {

@@ -59,18 +59,23 @@ static const char *items_text(Compiler *c, const char *name, Value value)
 
 static const char *typed_text(Compiler *c, eft_type type, Shape shape)
 {
-    return job_format(c->job, "%s%s", dtype_text(c, type), shape.rank ? shape_text(c->job, shape) : "");
+    return job_format(c->job, "%s%s", dtype_text(c, type), shape.rank ? true_shape_text(c, shape) : "");
 }
 
 const char *value_text(Compiler *c, Value value)
 {
     switch (value.kind) {
+    case V_UNBOUND: return "?";
     case V_NONE: return "None";
     case V_ELLIPSIS: return "...";
     case V_BOOL: return value.integer ? "True" : "False";
     case V_INTEGER: return integer_text(c, value.integer);
     case V_REAL: return real_text(c, value.real);
     case V_TUPLE: return items_text(c, "", value);
+    case V_RECORD:
+        return items_text(
+            c, value_text(c, value.items[0]),
+            (Value){V_TUPLE, .count = value.count - 1, .items = value.items + 1, .names = value.names + 1});
     case V_SLICE: return items_text(c, "slice", value);
     case V_RANGE: return items_text(c, "range", value);
     case V_METHOD: return value_text(c, value.items[0]);
@@ -100,12 +105,14 @@ const char *describe_value(Compiler *c, Value value)
         [V_OBJECT] = "Python's ",
     };
 
+    if (value.kind == V_RECORD)
+        return job_format(c->job, "the %s", value_text(c, value));
     if (value.kind != V_TENSOR)
         return job_format(c->job, "%s%s", titles[value.kind] ?: "", value_repr(c, value));
     Shape shape = tensor_shape(c, value);
     if (shape.rank == 0)
         return job_format(c->job, "a run-time %s", dtype_text(c, value.type));
-    return job_format(c->job, "a %s tile of %s", shape_text(c->job, shape), dtype_text(c, value.type));
+    return job_format(c->job, "a %s tile of %s", true_shape_text(c, shape), dtype_text(c, value.type));
 }
 
 /* The formats that pad a whole number or round a float: ["0"] [width] ["." precision] ["d" | "x" | "e" | "f" | "g"] */

@@ -51,7 +51,7 @@ Value dtype_attribute(Compiler *c, Value type, const char *name)
     if (type.shape && same_text(name, "shape"))
         return shape_value(c, *type.shape);
     if (type.shape && same_text(name, "numel"))
-        return integer_value(1 << shape_bits(*type.shape));
+        return integer_value(element_count(c, *type.shape));
     if (elem == PTR && same_text(name, "element_ty"))
         return type_value(pointee_type(type.type));
     if (same_text(name, "primitive_bitwidth") || (is_integer(elem) && same_text(name, "int_bitwidth")))

@@ -79,13 +79,14 @@ static Value argument_value(Compiler *c, const char *name, const Argument *argum
                                            : job_format(c->job, "%s[%zu]", name, i);
         items[i] = argument_value(c, item, &argument->items[i]);
     }
-    return (Value){V_TUPLE, .count = argument->count, .items = items, .names = argument->names};
+    return named_items(items, argument->names, argument->count);
 }
 
-Func *compile_kernel(Job *job, const eft_host *host, const eft_function *function, const Argument *arguments)
+Func *compile_kernel(Job *job, const eft_host *host, const eft_function *function, const Argument *arguments,
+                     Settings settings)
 {
     Frame frame = {0};
-    Compiler c = {job, host, .frame = &frame};
+    Compiler c = {job, host, .frame = &frame, .settings = settings};
 
     frame.routine = function_routine(&c, function);
     const Node *def = frame.routine->node, *parameters = frame.routine->parameters;
@@ -98,5 +99,7 @@ Func *compile_kernel(Job *job, const eft_host *host, const eft_function *functio
     execute(&c, def->kids[DEF_BODY]);
     if (!c.is_unreachable)
         ir_jump(c.f, OP_LEAVE, 0, NULL, 0);
+    for (uint32_t i = 0; i < c.f->insts.count; i++)
+        c.f->insts.items[i].shape.padding = 0;
     return c.f;
 }

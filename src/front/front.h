@@ -29,9 +29,18 @@ typedef struct Argument {
     const char *const *names; /* of a named tuple's fields */
 } Argument;
 
+/* What else a kernel's IR depends on. */
+typedef struct Settings {
+    bool checks_assertions, checks_overflow;
+    const char *dot_precision; /* for an fp32 dot that names none, or NULL */
+    int num_warps;
+    int capability; /* 0 on the CPU */
+} Settings;
+
 /* Takes an Argument for each parameter. Each run-time value, in order and depth first, becomes one of the function's
  * Params, whether it is used or not. */
-Func *compile_kernel(Job *job, const eft_host *host, const eft_function *function, const Argument *arguments);
+Func *compile_kernel(Job *job, const eft_host *host, const eft_function *function, const Argument *arguments,
+                     Settings settings);
 
 /* The top level of a Python file, as the host of its own kernels. */
 typedef struct TopLevel {

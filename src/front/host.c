@@ -17,7 +17,7 @@ static Value tuple_from_host(Compiler *c, const eft_value *tuple)
     for (size_t i = 0; i < count; i++)
         items[i] = from_host(c, &tuple->tuple.items[i]);
     ascend(c);
-    return (Value){V_TUPLE, .count = count, .items = items, .names = tuple->tuple.names};
+    return named_items(items, tuple->tuple.names, count);
 }
 
 Value from_host(Compiler *c, const eft_value *value)
@@ -69,6 +69,7 @@ bool to_host(Compiler *c, Value value, eft_value *result)
         return value.integer >= INT64_MIN && value.integer <= UINT64_MAX;
     case V_REAL: *result = (eft_value){EFT_REAL, .real = value.real}; return true;
     case V_STRING: *result = (eft_value){EFT_STRING, .string = value.text}; return true;
+    case V_RECORD:
     case V_TUPLE: return tuple_to_host(c, value, result);
     case V_TYPE: *result = (eft_value){EFT_TYPE, .type = value.type}; return !value.shape;
     case V_MODULE: *result = (eft_value){EFT_BUILTIN, .string = value.text}; return true;
@@ -108,39 +109,18 @@ Value host_attribute(Compiler *c, Value object, const char *name)
     return answer(c, host->attribute(host->state, object.object, name, &result), &result, name);
 }
 
-/* The host cannot hold tensors, so a named tuple's class is asked only for its fields. */
-static Value make_named_tuple(Compiler *c, Value class, Value fields, const Operand *operands, uint32_t count)
-{
-    const char **names = NEW_ARRAY(c->job, const char *, fields.count);
-    Value *items = NEW_ARRAY(c->job, Value, fields.count);
-    bool is_complete = count == fields.count;
-
-    for (uint32_t i = 0; i < fields.count; i++) {
-        names[i] = value_text(c, fields.items[i]);
-        for (uint32_t k = 0; k < count; k++)
-            if (operands[k].keyword ? same_text(operands[k].keyword, names[i]) : k == i)
-                items[i] = operands[k].value;
-        is_complete &= items[i].kind != V_UNBOUND;
-    }
-    if (!is_complete)
-        REJECT(c, "%s needs one value for each of its fields, %s", value_text(c, class), value_text(c, fields));
-    return (Value){V_TUPLE, .count = fields.count, .items = items, .names = names};
-}
-
 Value host_call(Compiler *c, Value object, const Operand *operands, uint32_t count)
 {
     eft_value *arguments = NEW_ARRAY(c->job, eft_value, count), result = {0};
     const char **names = NEW_ARRAY(c->job, const char *, count);
     Value fields = host_attribute(c, object, "_fields");
 
-    if (fields.kind == V_TUPLE && count == fields.count)
-        return make_named_tuple(c, object, fields, operands, count);
+    if (fields.kind == V_TUPLE)
+        return construct(c, object, fields, operands, count);
     for (uint32_t i = 0; i < count; i++) {
         names[i] = operands[i].keyword;
         if (to_host(c, operands[i].value, &arguments[i]))
             continue;
-        if (fields.kind == V_TUPLE)
-            return make_named_tuple(c, object, fields, operands, count);
         fail_at(c->job, operands[i].loc,
                 "%s runs while the kernel compiles, so it cannot take %s; use a tl function, or decorate it with @jit",
                 describe_value(c, object), describe_value(c, operands[i].value));

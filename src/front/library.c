@@ -13,25 +13,23 @@ static const NativeTable native_tables[] = {
     {"language", fold_natives},
     {"language", constant_natives},
     {"language", dtype_natives},
+    {"language", map_natives},
+    {"language", record_natives},
+    {"language", debug_natives},
+    {"language.extra.cuda", warp_natives},
+    {"language.target_info", target_natives},
     {"language language.math", math_natives},
     {".", package_natives},
     {"tensor", tensor_methods},
     {"dtype", dtype_methods},
     {"builtins", python_natives},
+    {"builtins", print_natives},
     {"math", python_math_natives},
 };
 
-/* Triton has these and Eft does not yet. A definition of the same name overrides one. */
-static const struct {
-    const char *modules, *names;
-} missing[] = {
-    /* Libraries test for these with hasattr and can do without them, so they stay out of the language module. */
-    {"probed", "gather make_tensor_descriptor"},
-    {"language", "make_block_ptr advance load_tensor_descriptor store_tensor_descriptor "
-                 "histogram sort topk bitonic_merge device_print inline_asm_elementwise map_elementwise "
-                 "dot_scaled float8e4b15 float8e4b8 float8e5b16"},
-    {"builtins", "print"},
-};
+/* Types of other vendors' hardware. Programs name them in tables and tests, so they exist, but nothing converts to
+ * them. */
+static const char *const foreign_types[] = {"float8e4b8", "float8e5b16", "float8e4b15"};
 
 static const struct {
     const char *module, *name;
@@ -117,8 +115,6 @@ static void index_prelude(Job *job, const char *path)
 
 static void index_library(Job *job, void *unused)
 {
-    size_t length;
-
     (void)unused;
     for (size_t i = 0; i < COUNT_OF(native_tables); i++)
         for (const Native *row = native_tables[i].rows; row->name; row++)
@@ -127,9 +123,8 @@ static void index_library(Job *job, void *unused)
     for (size_t i = 0; embedded_path(i); i++)
         if (strncmp(embedded_path(i), "prelude/", strlen("prelude/")) == 0)
             index_prelude(job, embedded_path(i));
-    for (size_t i = 0; i < COUNT_OF(missing); i++)
-        FOR_EACH_WORD(word, length, missing[i].names)
-    PUSH(job, library.builtins, (Builtin){job_string(job, word, length), missing[i].modules});
+    for (size_t i = 0; i < COUNT_OF(foreign_types); i++)
+        PUSH(job, library.builtins, (Builtin){foreign_types[i], "language"});
 }
 
 static void make_index(void)

@@ -80,7 +80,7 @@ void set_variable(Compiler *c, const char *name, Value value)
 
 static _Noreturn void reject_name(Compiler *c, const char *name)
 {
-    static const char pythons[] = " all any dict divmod filter iter map next open pow round set slice sorted type ";
+    static const char pythons[] = " all any dict divmod filter iter map next open pow round set sorted type ";
     Guess guess = {name};
 
     if (strstr(pythons, job_format(c->job, " %s ", name)))
@@ -123,11 +123,9 @@ Value name_value(Compiler *c, const char *name)
 
 static Value method_value(Compiler *c, const char *module, Value self, const char *name)
 {
-    Value parts[] = {library_value(c, module, name), self};
+    Value function = library_value(c, module, name);
 
-    if (parts[0].kind != V_BUILTIN)
-        return (Value){V_UNBOUND};
-    return (Value){V_METHOD, .count = 2, .items = job_copy(c->job, parts, sizeof parts)};
+    return function.kind == V_BUILTIN ? bound_method(c, function, self) : (Value){V_UNBOUND};
 }
 
 static const char *const tensor_attributes[] = {"dtype", "type", "shape", "numel", "T"};
@@ -140,12 +138,13 @@ static Value tensor_attribute(Compiler *c, Value tensor, const char *name)
     if (same_text(name, "dtype") || same_text(name, "type")) {
         Value type = type_value(natural_type(c, tensor));
         type.shape = *name == 't' && shape.rank ? job_copy(c->job, &shape, sizeof shape) : NULL;
+        type.is_of_constant = *name == 't' && tensor.kind != V_TENSOR;
         return type;
     }
     if (same_text(name, "shape"))
         return shape_value(c, shape);
     if (same_text(name, "numel"))
-        return integer_value(1 << shape_bits(shape));
+        return integer_value(element_count(c, shape));
     if (same_text(name, "T"))
         return CALL_LIBRARY(c, "trans", tensor);
 
@@ -157,9 +156,11 @@ Value find_attribute(Compiler *c, Value owner, const char *name)
 {
     if (owner.kind == V_OBJECT)
         return host_attribute(c, owner, name);
-    for (uint32_t i = 0; owner.kind == V_TUPLE && owner.names && i < owner.count; i++)
+    for (uint32_t i = 0; i < owner.count && owner.names; i++)
         if (same_text(owner.names[i], name))
             return owner.items[i];
+    if (owner.kind == V_RECORD)
+        return record_attribute(c, owner, name);
     if (*name == '_' && !c->frame->routine->source->is_library)
         return (Value){V_UNBOUND};
     /* What a tl.constexpr holds. */
@@ -188,7 +189,7 @@ static Guess guess_attribute(Compiler *c, Value owner, const char *name)
         for (size_t i = 0; i < COUNT_OF(type_attributes); i++)
             consider_name(&guess, type_attributes[i]);
         consider_library(&guess, "dtype");
-    } else if (owner.kind == V_TUPLE && owner.names) {
+    } else if (owner.count && owner.names) {
         for (uint32_t i = 0; i < owner.count; i++)
             consider_name(&guess, owner.names[i]);
     } else {
@@ -206,8 +207,6 @@ Value attribute_value(Compiler *c, Value owner, const char *name)
 
     if (value.kind != V_UNBOUND)
         return value;
-    if ((owner.kind == V_OBJECT || owner.kind == V_MODULE) && library_value(c, "probed", name).kind == V_BUILTIN)
-        REJECT(c, "tl.%s is not supported yet", name);
     Guess guess = guess_attribute(c, owner, name);
     const char *advice = owner.kind == V_NONE            ? "; test for it first, with 'is not None'"
                          : same_text(name, "element_ty") ? "; only the type of a pointer or of a tile has one"

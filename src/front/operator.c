@@ -113,6 +113,23 @@ static Value operate_on_bits(Compiler *c, TokenKind op, Op ir_op, const Value *o
     return number_tensor(c, ir_cast(c->f, shifted.ref, elem));
 }
 
+Value arithmetic_value(Compiler *c, Op op, const Value *operands, bool is_checked)
+{
+    Elem elem = promoted(c, operands, 2, WEAK);
+    Value value = elementwise(c, op, elem, operands, 2);
+
+    if (is_checked && c->settings.checks_overflow && is_integer(elem) && elem_width(elem) < 64 &&
+        !c->frame->routine->source->is_library) {
+        Value narrow[2];
+        for (int i = 0; i < 2; i++)
+            narrow[i] = number_tensor(c, cast_value(c, operands[i], number_type(elem)));
+        assert_lanes(
+            c, binary_value(c, T_EQUAL, elementwise(c, op, I64, narrow, 2), value),
+            job_format(c->job, "int%d overflow detected for operation %s", elem_width(elem), op_info[op].name));
+    }
+    return value;
+}
+
 static Value raise_to_power(Compiler *c, Value a, Value b)
 {
     Value base = folded(c, a), exponent = folded(c, b);
@@ -166,9 +183,9 @@ Value binary_value(Compiler *c, TokenKind op, Value a, Value b)
     if (is_pointer(a) || is_pointer(b))
         return offset_pointer(c, op, a, b);
     switch (op) {
-    case T_PLUS: return elementwise(c, OP_ADD, promoted(c, operands, 2, WEAK), operands, 2);
-    case T_MINUS: return elementwise(c, OP_SUB, promoted(c, operands, 2, WEAK), operands, 2);
-    case T_STAR: return elementwise(c, OP_MUL, promoted(c, operands, 2, WEAK), operands, 2);
+    case T_PLUS: return arithmetic_value(c, OP_ADD, operands, true);
+    case T_MINUS: return arithmetic_value(c, OP_SUB, operands, true);
+    case T_STAR: return arithmetic_value(c, OP_MUL, operands, true);
     case T_SLASH:
     case T_FLOOR_DIVIDE:
     case T_PERCENT: return divide(c, op, operands);
@@ -206,7 +223,7 @@ static bool is_whole_axis(Value index)
 /* Axes that no index names are kept, where the "..." is or else at the end. */
 static Value index_tensor(Compiler *c, Value tensor, Value indices)
 {
-    Shape from = tensor_shape(c, tensor), shape = {0};
+    Lengths from = lengths_of(c, tensor_shape(c, tensor)), to = {0};
     int named = 0, added = 0, axis = 0;
 
     for (uint32_t i = 0; i < indices.count; i++) {
@@ -216,25 +233,29 @@ static Value index_tensor(Compiler *c, Value tensor, Value indices)
         if (index.kind != V_NONE && index.kind != V_ELLIPSIS && !is_whole_axis(index))
             REJECT(c, "a tensor's index can only be None or ':', not %s; %s", describe_value(c, index),
                    is_pointer(tensor) ? "to read memory, write tl.load(pointer + i)"
-                                      : "to pick lanes, use tl.where with tl.sum, or tl.split");
+                                      : "to pick lanes, use tl.gather, or tl.where with tl.sum");
     }
     if (from.rank + added > MAX_RANK)
         REJECT(c, "a tile may have at most %d axes", MAX_RANK);
     for (uint32_t i = 0; i <= indices.count; i++) {
         ValueKind kind = i < indices.count ? indices.items[i].kind : V_ELLIPSIS;
         named -= kind == V_SLICE;
-        shape.rank += kind == V_NONE;
+        if (kind == V_NONE)
+            to.of[to.rank++] = 1;
         /* As in Triton, a ':' too many is harmless, so that one expression serves scalars and tiles. */
         for (int end = kind == V_ELLIPSIS ? from.rank - named : MIN(axis + (kind == V_SLICE), from.rank); axis < end;)
-            shape.bits[shape.rank++] = from.bits[axis++];
+            to.of[to.rank++] = from.of[axis++];
     }
-    return tensor_value(ir_reshape(c->f, tensor.ref, shape), tensor.type);
+    return tensor_value(ir_reshape(c->f, tensor.ref, shape_with(c, to)), tensor.type);
 }
 
 Value subscript_value(Compiler *c, Value owner, Value index)
 {
     if (is_operand(owner))
         return index_tensor(c, to_tensor(c, owner), index.kind == V_TUPLE ? index : tuple_value(&index, 1));
+    Value getter = owner.kind == V_RECORD ? record_attribute(c, owner, "__getitem__") : NONE;
+    if (getter.kind == V_METHOD)
+        return call_with(c, getter, &index, 1);
     if (owner.kind != V_TUPLE && owner.kind != V_RANGE)
         REJECT(c, "%s cannot be indexed; only tensors and tuples can", describe_value(c, owner));
     return tuple_subscript(c, items_of(c, owner), index);

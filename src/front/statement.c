@@ -1,5 +1,5 @@
 /* Executing statements, other than those that branch. */
-#include "front/compiler.h"
+#include "front/builtin.h"
 
 static void unpack(Compiler *c, const Node *targets, Value value)
 {
@@ -29,11 +29,10 @@ void assign_to(Compiler *c, const Node *target, Value value)
         set_variable(c, target->text, value);
     } else if (target->kind == N_TUPLE) {
         unpack(c, target, value);
-    } else {
-        locate(c, target);
+    } else if (locate(c, target), target->kind != N_ATTRIBUTE || !assign_field(c, target, value)) {
         REJECT(c, "a kernel cannot assign to %s; %s", node_description[target->kind],
                target->kind == N_SUBSCRIPT ? "write to memory with tl.store, or make a new tile with tl.where"
-                                           : "assign to a plain name");
+                                           : "assign to a plain name, or use tl.aggregate_replace");
     }
 }
 
@@ -67,7 +66,7 @@ static void execute_assignment(Compiler *c, const Node *node)
     locate(c, node);
     if (node->kind == N_AUGMENTED)
         value = binary_value(c, node->op, old, value);
-    if (!keeps_constants(c->frame) && !declares_constant(node))
+    if (!keeps_constants(c->frame) && !declares_constant(node) && node->kids[1]->kind != N_ATTRIBUTE)
         value = demoted(c, value);
     for (uint32_t i = 1; i < target_end(node); i++)
         assign_to(c, node->kids[i], value);
@@ -87,7 +86,9 @@ static void add_targets(Job *job, AssignedNames *names, const Node *target, bool
 {
     if (target->kind == N_NAME)
         add_assigned(job, names, target->text, is_certain);
-    for (uint32_t i = 0; (target->kind == N_TUPLE || target->kind == N_STARRED) && i < target->count; i++)
+    for (uint32_t i = 0;
+         (target->kind == N_TUPLE || target->kind == N_STARRED || target->kind == N_ATTRIBUTE) && i < target->count;
+         i++)
         add_targets(job, names, target->kids[i], is_certain);
 }
 
@@ -141,14 +142,55 @@ static _Noreturn void execute_raise(Compiler *c, const Node *node)
     REJECT(c, "compilation reached this 'raise'%s%s", has_message ? ": " : "", message);
 }
 
+/* In a constexpr function it is Python's. Elsewhere its operands are evaluated even if assertions are off. */
+static void execute_assert(Compiler *c, const Node *node)
+{
+    const Node *operands = node->kids[0] ?: node;
+    bool has_message = operands->kind == N_TUPLE && operands->count == 2;
+    Value condition = value_of(c, has_message ? operands->kids[0] : operands);
+    const char *message = has_message ? value_text(c, value_of(c, operands->kids[1])) : "";
+
+    locate(c, node);
+    if (c->frame->routine->is_constant && !constant_truth(c, folded(c, condition)))
+        REJECT(c, "assertion failed%s%s", has_message ? ": " : "", message);
+    assert_lanes(c, condition, message);
+}
+
+/* The variable that a statement `tl.multiple_of(name, ...)` makes a promise about, or NULL. */
+static Variable *promised_variable(const Compiler *c, const Node *statement)
+{
+    bool is_promise = statement->kind == N_CALL && statement->count > 1 && statement->kids[1]->kind == N_NAME &&
+                      statement->kids[0]->kind == N_ATTRIBUTE && is_called(statement->kids[0], "multiple_of");
+
+    return is_promise ? find_variable(c->frame, statement->kids[1]->text) : NULL;
+}
+
+/* A promise gives a new value. Its variable holds that for the rest of the suite, and no longer, as it is not among
+ * those that a branch or a loop carries. */
+static void execute_suite(Compiler *c, const Node *suite, uint32_t first)
+{
+    for (uint32_t i = first; i < suite->count && !c->is_unreachable; i++) {
+        const Node *statement = suite->kids[i];
+        if (!promised_variable(c, statement) || !is_builtin(value_of(c, statement->kids[0]), "multiple_of")) {
+            execute(c, statement);
+            continue;
+        }
+        Value promised = value_of(c, statement), before = promised_variable(c, statement)->value;
+        promised_variable(c, statement)->value = promised;
+        descend(c);
+        execute_suite(c, suite, i + 1);
+        ascend(c);
+        if (is_identical(promised_variable(c, statement)->value, promised))
+            promised_variable(c, statement)->value = before;
+        return;
+    }
+}
+
 void execute(Compiler *c, const Node *statement)
 {
     descend(c);
     switch (statement->kind) {
-    case N_SUITE:
-        for (uint32_t i = 0; i < statement->count && !c->is_unreachable; i++)
-            execute(c, statement->kids[i]);
-        break;
+    case N_SUITE: execute_suite(c, statement, 0); break;
     case N_ASSIGN:
     case N_ANNOTATED:
     case N_AUGMENTED:
@@ -156,8 +198,7 @@ void execute(Compiler *c, const Node *statement)
     case N_DELETE: execute_delete(c, statement); break;
     case N_RAISE: execute_raise(c, statement);
     case N_PASS: break;
-    /* It checks nothing outside Triton's debug mode, but as there its operands are evaluated. */
-    case N_ASSERT: value_of(c, statement->kids[0] ?: statement); break;
+    case N_ASSERT: execute_assert(c, statement); break;
     case N_IF: choose_branch(c, statement); break;
     case N_FOR:
     case N_WHILE: execute_loop(c, statement); break;

@@ -18,15 +18,6 @@ Shape tensor_shape(const Compiler *c, Value value)
     return value.kind == V_TENSOR ? inst(c->f, value.ref)->shape : SCALAR;
 }
 
-Value shape_value(Compiler *c, Shape shape)
-{
-    Value *sizes = NEW_ARRAY(c->job, Value, shape.rank);
-
-    for (int axis = 0; axis < shape.rank; axis++)
-        sizes[axis] = integer_value(1 << shape.bits[axis]);
-    return tuple_value(sizes, shape.rank);
-}
-
 Value number_tensor(const Compiler *c, Ref ref)
 {
     return tensor_value(ref, number_type(inst(c->f, ref)->elem));
@@ -107,28 +98,6 @@ Ref cast_value(Compiler *c, Value value, eft_type type)
     if (is_float(from) && is_integer(to) && elem_width(to) == 8)
         ref = ir_cast(c->f, ref, integer_elem(16, is_signed(to)));
     return ir_cast(c->f, ref, to);
-}
-
-void check_size(Compiler *c, Shape shape)
-{
-    if (shape_bits(shape) > MAX_BITS)
-        REJECT(c, "a %s tile has more than the %d elements that a tile may hold; loop over smaller ones",
-               shape_text(c->job, shape), 1 << MAX_BITS);
-}
-
-Shape common_shape(Compiler *c, Shape a, Shape b)
-{
-    Shape shape = a.rank >= b.rank ? a : b, other = a.rank >= b.rank ? b : a;
-
-    for (int axis = 0; axis < other.rank; axis++) {
-        uint8_t *bits = &shape.bits[shape.rank - other.rank + axis];
-        if (*bits && other.bits[axis] && *bits != other.bits[axis])
-            REJECT(c, "the shapes %s and %s do not broadcast together, since %d is not %d; x[:, None] adds an axis",
-                   shape_text(c->job, a), shape_text(c->job, b), 1 << *bits, 1 << other.bits[axis]);
-        *bits |= other.bits[axis];
-    }
-    check_size(c, shape);
-    return shape;
 }
 
 Ref conform(Compiler *c, Value value, eft_type type, Shape shape)

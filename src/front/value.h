@@ -13,6 +13,7 @@ typedef enum ValueKind {
     V_REAL,     /* .real */
     V_STRING,   /* .text */
     V_TUPLE,    /* .items, and the .names of a named tuple's fields. A list is one too. */
+    V_RECORD,   /* .items and .names, of which the first is its class; see record.c */
     V_SLICE,    /* .items: start, stop, step */
     V_RANGE,    /* likewise */
     V_METHOD,   /* .items: what to call, and its first argument */
@@ -26,7 +27,8 @@ typedef enum ValueKind {
 
 typedef struct Value {
     uint8_t kind;
-    bool is_unrolled; /* of a RANGE */
+    bool is_unrolled;    /* of a RANGE */
+    bool is_of_constant; /* of a TYPE: it is the .type of a number, whose own is a constexpr_type in Triton */
     eft_type type;
     uint32_t count; /* of .items */
     union {

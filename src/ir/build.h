@@ -41,6 +41,9 @@ Ref ir_permute(Func *f, Ref x, const int *order);
 void ir_fold(Func *f, Op op, const Ref *tiles, uint32_t count, Fold fold, Shape shape, Ref *results);
 void ir_assembly(Func *f, Assembly assembly, Shape shape, const Ref *args, uint32_t count, const Elem *elems,
                  Ref *results);
+/* Builds what `scalar`, a function of scalars, gives for each lane of `args`, without branches. If it does more than
+ * compute, this gives the instruction of `scalar` that is in the way, and otherwise 0. */
+Ref ir_flatten(Func *f, const Func *scalar, Shape shape, const Ref *args, Ref *results);
 Ref ir_gather(Func *f, Ref tile, Ref lanes);
 Ref ir_histogram(Func *f, Ref tile, Shape bins);
 Ref ir_dot(Func *f, Ref a, Ref b, Ref c, Precision precision);

@@ -51,8 +51,9 @@ typedef struct Access {
 /* The operands of LOAD, STORE and ATOMIC. */
 enum { ACCESS_POINTER, ACCESS_MASK, ACCESS_VALUE, ACCESS_EXPECTED };
 
-/* How REDUCE and SCAN combine n tiles of one shape. The combiner is a pure function of scalars: n on the left, then n
- * on the right, leaving with n. It is associative, and for REDUCE commutative. There is no initial value. */
+/* How REDUCE and SCAN combine n tiles of one shape. The combiner is a pure function of scalars with no branches: n on
+ * the left, then n on the right, leaving with n. It is associative, and for REDUCE commutative. There is no initial
+ * value. */
 typedef struct Fold {
     const Func *combiner;
     uint32_t bits; /* the index bits to combine over, never none; for SCAN they are adjacent */

@@ -75,7 +75,7 @@ int shape_bits(Shape shape)
 
 bool same_shape(Shape a, Shape b)
 {
-    return a.rank == b.rank && memcmp(a.bits, b.bits, a.rank) == 0;
+    return a.rank == b.rank && a.padding == b.padding && memcmp(a.bits, b.bits, a.rank) == 0;
 }
 
 uint32_t axis_bits(Shape shape, int axis)

@@ -84,6 +84,7 @@ enum { MAX_BITS = 20, MAX_RANK = 22 };
 typedef struct Shape {
     uint8_t rank;
     uint8_t bits[MAX_RANK]; /* log2 of each dimension */
+    uint16_t padding;       /* the front end's note of lengths that it has rounded up; zero once it is done */
 } Shape;
 
 #define SCALAR ((Shape){0})

@@ -160,7 +160,7 @@ static Ref visit(Rewrite *rw, Ref ref)
         return ir_dot(rw->to, convert(rw, new_arg(rw, ref, 0), F16), convert(rw, new_arg(rw, ref, 1), F16),
                       new_arg(rw, ref, 2), in->precision);
     if (in->op == OP_REDUCE || in->op == OP_SCAN)
-        in->fold.combiner = rewrite(legalize(flatten_combiner(in->fold.combiner), rw->state), &(Pass){0}, NULL);
+        in->fold.combiner = rewrite(legalize(in->fold.combiner, rw->state), &(Pass){0}, NULL);
     return rewrite_copy(rw, ref);
 }
 

@@ -60,4 +60,3 @@ const Func *pack_programs(const Func *f, const GpuTarget *target);
 const Func *use_ranges(const Func *f);
 const Func *contract(const Func *f);
 const Func *legalize(const Func *f, const GpuTarget *target);
-const Func *flatten_combiner(const Func *f);

@@ -34,6 +34,11 @@ def softmax(x, dim=None, keep_dims=False, ieee_rounding=False):
     return weights / tl.sum(weights, axis, keep_dims=True)
 
 
+def expect_zero(x, mask):
+    tl.device_assert(x == 0, "expect_zero expected x == 0 where mask is true", mask)
+    return x
+
+
 def swizzle2d(i, j, size_i, size_j, size_g):
     """Renumbers a row-major grid so that bands of size_g rows are walked column by column."""
     index = i * size_j + j
@@ -53,6 +58,17 @@ def ravel(x, can_reorder=False):
 
 def item(input):
     return tl.reshape(input, ())
+
+
+def squeeze(x, dim):
+    rank = len(x.shape)
+    if not -rank <= dim < rank or x.shape[dim] != 1:
+        raise ValueError(f"tl.squeeze needs an axis of length 1, and a tile of shape {x.shape} has none at {dim}")
+    return x.reshape([length for axis, length in enumerate(x.shape) if axis != dim % rank])
+
+
+def unsqueeze(x, dim):
+    return tl.expand_dims(x, dim)
 
 
 def _stack(a, b, axis):
@@ -97,14 +113,3 @@ def _narrow_toward_zero(x, dtype):
     nearest = x.to(dtype)
     bits = nearest.to(tl.get_int_dtype(dtype.primitive_bitwidth, False), bitcast=True)
     return tl.where(tl.abs(nearest.to(x.dtype)) > tl.abs(x), bits - 1, bits).to(dtype, bitcast=True)
-
-
-def _atomic_extreme(pointer, value, mask, sem, scope, is_max):
-    """Floats with a clear sign bit are ordered as signed integers, and the others in reverse as unsigned ones."""
-    signed = tl.get_int_dtype(value.dtype.primitive_bitwidth, True)
-    unsigned = tl.get_int_dtype(value.dtype.primitive_bitwidth, False)
-    bits = value.to(signed, bitcast=True)
-    forward, backward = (tl.atomic_max, tl.atomic_min) if is_max else (tl.atomic_min, tl.atomic_max)
-    old_if_positive = forward(pointer.to(tl.pointer_type(signed)), bits, mask & (bits >= 0), sem, scope)
-    old_if_negative = backward(pointer.to(tl.pointer_type(unsigned)), bits, mask & (bits < 0), sem, scope)
-    return tl.where(bits >= 0, old_if_positive, old_if_negative.to(signed)).to(value.dtype, bitcast=True)

@@ -292,7 +292,8 @@ eft_status bind_arguments(const Interface *interface, Binding *binding, void *me
     add_word(binding, (uint64_t)options->num_warps << 32 | (uint32_t)options->num_stages);
     add_word(binding, (uint64_t)options->max_registers << 32 | (uint32_t)options->capability);
     add_word(binding, target->few_program_bits << 16 | target->spare_program_bits << 8 | target->is_grid_aligned << 2 |
-                          options->no_fp_fusion << 1 | binding->has_small_grid);
+                          options->allow_overflow << 4 | options->debug << 3 | options->no_fp_fusion << 1 |
+                          binding->has_small_grid);
     for (size_t i = 0; i < interface->count; i++)
         TRY(bind_value(binding, &interface->formals[i], &binding->arguments[i]));
     if (binding->count > MAX_SLOTS)

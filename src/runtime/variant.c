@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { OLDEST_CAPABILITY = 75, MAX_WARPS = 32, MAX_REGISTERS = 255 };
+enum { OLDEST_CAPABILITY = 75, USUAL_WARPS = 4, MAX_WARPS = 32, MAX_REGISTERS = 255 };
 
 typedef struct Compilation {
     eft_kernel *kernel;
@@ -159,11 +159,27 @@ static void show(const eft_variant *variant)
         fprintf(stderr, "%s\n", variant->info.code);
 }
 
+static bool is_on(const char *name)
+{
+    const char *wanted = setting(name);
+
+    return wanted && strcmp(wanted, "0") != 0;
+}
+
+static Settings settings_for(const Binding *binding)
+{
+    const eft_launch_config *config = binding->config;
+    const eft_options *options = &config->options;
+    bool debugs = options->debug || is_on("TRITON_DEBUG");
+
+    return (Settings){debugs, debugs && !options->allow_overflow, setting("TRITON_F32_DEFAULT"),
+                      options->num_warps ?: USUAL_WARPS,
+                      config->device->info.kind == EFT_DEVICE_CPU ? 0 : binding->target.capability};
+}
+
 static const Func *verified(const Func *f)
 {
-    const char *wanted = setting("EFT_VERIFY");
-
-    if (wanted && strcmp(wanted, "0") != 0)
+    if (is_on("EFT_VERIFY"))
         ir_verify(f);
     return f;
 }
@@ -175,8 +191,8 @@ static void compile(Job *job, void *argument)
     Binding *binding = c->binding;
     const eft_launch_config *config = binding->config;
 
-    Func *written =
-        compile_kernel(job, &kernel->host, kernel->function, describe_arguments(job, kernel->interface, binding));
+    Func *written = compile_kernel(job, &kernel->host, kernel->function,
+                                   describe_arguments(job, kernel->interface, binding), settings_for(binding));
     EXPECT(job, verified(written)->params.count == binding->count);
     add_facts(written, binding);
     Family *family = find_family(kernel, binding);

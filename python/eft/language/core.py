@@ -30,6 +30,23 @@ class Builtin:
         return f"<kernel function {self._spelling}>"
 
 
+class Record:
+    """An object that a kernel receives field by field."""
+
+    def _as_fields(self) -> tuple[object, ...]:
+        """A `fields_type` that holds its class, as a constant, and then its values."""
+        raise NotImplementedError
+
+
+_fields_types: dict[tuple[str, ...], type[tuple[object, ...]]] = {}
+
+
+def fields_type(*names: str) -> type[tuple[object, ...]]:
+    if names not in _fields_types:
+        _fields_types[names] = type("Fields", (tuple,), {"__slots__": (), "_fields": ("__class__", *names)})
+    return _fields_types[names]
+
+
 class constexpr:
     """As an annotation, marks a parameter that is compiled in. `constexpr(value)` is such a constant anywhere, and on
     the host it computes like its value."""

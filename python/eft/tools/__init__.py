@@ -1,0 +1,1 @@
+"""Helpers for kernels' arguments. Import each module by its name."""
