@@ -27,7 +27,8 @@ typedef enum eft_status {
     EFT_OUT_OF_MEMORY,    /* on the host or the device */
     EFT_OUT_OF_RESOURCES, /* the kernel needs more shared memory or registers than the device has */
     EFT_DEVICE_ERROR,     /* the driver is missing or failed */
-    EFT_TOOL_ERROR        /* the C compiler is missing or failed */
+    EFT_TOOL_ERROR,       /* the C compiler is missing or failed */
+    EFT_STATIC_ASSERTION  /* a tl.static_assert refuses these constants */
 } eft_status;
 
 /* Describes this thread's latest failure. Valid until its next one. */
@@ -80,6 +81,10 @@ int eft_cuda_device_count(void);
 eft_status eft_c_compiler(const char **description);
 /* NULL when no folder is usable; kernels are then cached in memory only. */
 const char *eft_cache_folder(void);
+/* A caller's own finding, such as an autotuner's choice, kept with the cached code and evicted like it. Reading gives
+ * EFT_NOT_FOUND if there is none, or if it does not fit in `size` bytes. */
+eft_status eft_note_write(const char *key, const char *text);
+eft_status eft_note_read(const char *key, char *text, size_t size);
 
 /* Streams and events */
 
@@ -93,6 +98,8 @@ eft_status eft_stream_create(eft_device *device, eft_stream **stream);
 eft_status eft_stream_destroy(eft_device *device, eft_stream *stream);
 eft_status eft_stream_synchronize(eft_device *device, eft_stream *stream);
 eft_status eft_stream_query(eft_device *device, eft_stream *stream);
+/* Whether the stream's work goes into a CUDA graph instead of running, so that it cannot be waited for. */
+eft_status eft_stream_is_capturing(eft_device *device, eft_stream *stream, bool *is_capturing);
 /* Holds later work on `stream` until the event's latest record is reached. */
 eft_status eft_stream_wait(eft_device *device, eft_stream *stream, eft_event *event);
 /* Calls `callback` on some thread, in stream order. It must not call Eft. */
@@ -223,6 +230,9 @@ typedef struct eft_host {
     void *(*pause)(void *state);
     void (*resume)(void *state, void *paused);
     void *state;
+    /* Optional. Before a compile fails for using an integer as a pointer, this names each parameter that is a term of
+     * it. The host may know the array at that address, and launch again with it. */
+    void (*used_as_address)(void *state, const char *parameter);
 } eft_host;
 
 /* Kernels */
@@ -279,8 +289,14 @@ typedef struct eft_variant_info {
     int threads;      /* of one block; 0 on the CPU */
     int registers;    /* of one thread, once it has been loaded on a GPU */
     size_t shared_memory;
+    size_t local_memory; /* of one thread, in bytes, once it has been loaded on a GPU */
+    const uint8_t *uses; /* for each parameter, what the code may do to its arrays: EFT_READS | EFT_WRITES */
 } eft_variant_info;
 
+enum { EFT_READS = 1, EFT_WRITES = 2 };
+
+/* Builds and loads the code, as its first launch would. Threads may do so for many variants at once. */
+eft_status eft_variant_load(eft_variant *variant);
 eft_status eft_variant_describe(eft_variant *variant, eft_variant_info *info);
 
 /* PTX from any compiler, on a GPU or the sim */

@@ -180,7 +180,7 @@ def test_eft_answers_even_if_triton_is_installed(tmp_path):
         import triton, triton.language as tl, triton.language.math, triton.language.core
         from triton.language.math import exp
         assert triton.jit is eft.jit and tl is eft.language and exp is eft.language.math.exp
-        assert tl.__name__ == tl.__spec__.name == "eft.language" and triton.__version__ == "3.6.0"
+        assert tl.__name__ == tl.__spec__.name == "eft.language" and triton.__version__ == "3.7.1"
         assert importlib.util.find_spec("triton") and not importlib.util.find_spec("triton.internals")
         try:
             import triton.internals

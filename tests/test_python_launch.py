@@ -243,7 +243,7 @@ def test_kernel_object():
     with pytest.raises(TypeError, match="jit decorates a function"):
         eft.jit(lambda x: x)
     with pytest.raises(TypeError, match="never initialised"):
-        eft.JITFunction.__new__(eft.JITFunction)[(1,)]
+        eft.JITFunction.__new__(eft.JITFunction)[(1,)]()
 
 
 def test_errors_have_their_own_types():

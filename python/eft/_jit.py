@@ -4,47 +4,104 @@ from __future__ import annotations
 
 from types import FunctionType
 
-from ._eft import Kernel
+from ._eft import Kernel, cuda_device_count
 from ._source import source_of
 from .language.core import constexpr
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from typing import NoReturn
-
-    from ._compiled import CompiledKernel
+    from typing import Any, NoReturn
 
 
 def _is_constexpr(annotation: object) -> bool:
     return annotation is constexpr or (isinstance(annotation, str) and "constexpr" in annotation)
 
 
-class _Placeholder:
+class MockTensor:
     """Stands in `warmup` for an aligned array that overlaps no other."""
 
-    def __init__(self, element: object, position: int) -> None:
-        self.dtype = element
-        self._address = (position + 1) * 2 * self.nbytes()
+    def __init__(self, dtype: object, shape: object = None) -> None:
+        self.dtype = dtype
+        self.shape = [1] if shape is None else shape
+
+    @staticmethod
+    def wrap_dtype(value: object) -> object:
+        is_dtype = any(base.__name__ == "dtype" for base in type(value).__mro__)  # ours, NumPy's or PyTorch's
+        return MockTensor(value) if is_dtype else value
 
     def data_ptr(self) -> int:
-        return self._address
+        return id(self) * self.nbytes()
 
     def nbytes(self) -> int:
-        return 1 << 20
+        return 1 << 12
 
-    def untyped_storage(self) -> _Placeholder:
+    def untyped_storage(self) -> MockTensor:
         return self
 
 
-class JITFunction(Kernel):
-    """A function in the kernel language. `kernel[grid](...)` launches it, and other kernels may call it."""
+class KernelInterface:
+    """Anything that is launched as `kernel[grid](...)`. A subclass supplies `run`."""
+
+    def run(self, /, *args: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define run(*args, grid, warmup, **keywords)")
+
+    def warmup(self, /, *args: object, grid: object, **keywords: object) -> Any:
+        """Compiles what `kernel[grid](...)` would run. A dtype may stand in for an array."""
+        kernel: Any = self
+        while not isinstance(kernel, JITFunction) and hasattr(kernel, "fn"):
+            kernel = kernel.fn
+        names, constants = getattr(kernel, "arg_names", []), getattr(kernel, "_constexprs", ())
+
+        def stand_in(name: str, value: object) -> object:
+            return MockTensor.wrap_dtype(value) if name in names and name not in constants else value
+
+        args = (*map(stand_in, names, args), *args[len(names) :])
+        keywords = {name: stand_in(name, value) for name, value in keywords.items()}
+        arrays = [value for value in (*args, *keywords.values()) if hasattr(value, "dtype")]
+        is_torchs = (isinstance(array, MockTensor) and str(array.dtype).startswith("torch.") for array in arrays)
+        if arrays and all(is_torchs) and "device" not in names and cuda_device_count():
+            keywords.setdefault("device", "cuda")
+        return self.run(*args, grid=grid, warmup=True, **keywords)
+
+    def __getitem__(self, grid: object) -> Callable[..., Any]:
+        return lambda *args, **keywords: self.run(*args, grid=grid, warmup=False, **keywords)
+
+    def __class_getitem__(cls, signature: object) -> type:
+        return cls
+
+
+class KernelParam:
+    """One of a kernel's `params`."""
+
+    def __init__(self, num: int, parameter: Any, do_not_specialize: bool, do_not_specialize_on_alignment: bool) -> None:
+        self.num = num
+        self.name = parameter.name
+        self.default = parameter.default
+        self.has_default = parameter.default is not parameter.empty
+        self.is_constexpr = _is_constexpr(parameter.annotation)
+        annotation = "" if parameter.annotation is parameter.empty else parameter.annotation
+        self.annotation = str(getattr(annotation, "__name__", annotation))
+        self.is_const = "const" in self.annotation and not self.is_constexpr
+        self.do_not_specialize = do_not_specialize
+        self.do_not_specialize_on_alignment = do_not_specialize_on_alignment
+
+
+class JITFunction(Kernel, KernelInterface):
+    """A function in the kernel language. `kernel[grid](...)` launches it, and other kernels may call it.
+
+    The options are those of `jit`. If the function came from `exec`, assign its text to `src` before launching."""
 
     def __init__(
         self,
         fn: Callable[..., object],
+        version: object = None,
         do_not_specialize: Iterable[int | str] | None = None,
         do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: object = None,
+        noinline: object = None,
+        repr: object = None,
+        launch_metadata: object = None,
     ) -> None:
         function: object = fn
         while hasattr(function, "__wrapped__"):
@@ -57,12 +114,14 @@ class JITFunction(Kernel):
         self.__qualname__ = function.__qualname__
         self.__module__ = function.__module__
         self.__doc__ = function.__doc__
-        self.src = source_of(function)
+        self.__globals__ = function.__globals__
+        self.version, self.debug, self.noinline, self.launch_metadata = version, debug, noinline, launch_metadata
         self.arg_names = names = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         self._constexprs = {name for name in names if _is_constexpr(function.__annotations__.get(name))}
 
-        any_value = self._named("do_not_specialize", do_not_specialize)
+        self.do_not_specialize = any_value = self._named("do_not_specialize", do_not_specialize)
         any_alignment = self._named("do_not_specialize_on_alignment", do_not_specialize_on_alignment)
+        self.do_not_specialize_on_alignment = any_alignment
         defaults = dict(zip(reversed(names[: code.co_argcount]), reversed(function.__defaults__ or ())))
         defaults |= function.__kwdefaults__ or {}
         parameters = tuple(
@@ -71,9 +130,57 @@ class JITFunction(Kernel):
             for name in names
         )
         cells: dict[str, object] = dict(zip(code.co_freevars, function.__closure__ or ()))
-        super().__init__(
-            self.__name__, self.src, code.co_filename, code.co_firstlineno, function.__globals__, cells, parameters
-        )
+        super().__init__(self.__name__, code.co_filename, code.co_firstlineno, function.__globals__, cells, parameters)
+        if debug:
+            self._debug()
+        try:
+            self.src = source_of(function)
+        except OSError as error:
+            self._source_error = str(error)
+
+    @property
+    def src(self) -> str:
+        return self._source if "_source" in vars(self) else self._refuse_without_source()
+
+    @src.setter
+    def src(self, source: str) -> None:
+        self._set_source(source)
+        self._source: str = source
+
+    def _unsafe_update_src(self, source: str) -> None:
+        """Triton's name for assigning to `src`. The parameters must stay the same."""
+        self.src = source
+
+    def _refuse_without_source(self) -> NoReturn:
+        if "_source_error" in vars(self):
+            raise OSError(self._source_error)
+        raise TypeError("this kernel was never initialised")
+
+    @property
+    def cache_key(self) -> str:
+        """A digest of this function's own text."""
+        from hashlib import sha256
+
+        return sha256(self.src.encode()).hexdigest()
+
+    @property
+    def signature(self) -> Any:
+        import inspect
+
+        return inspect.signature(self.fn)
+
+    @property
+    def params(self) -> list[KernelParam]:
+        if "_params" not in vars(self):
+            self._params = [
+                KernelParam(num, parameter, name in self.do_not_specialize, name in self.do_not_specialize_on_alignment)
+                for num, (name, parameter) in enumerate(self.signature.parameters.items())
+            ]
+        return self._params
+
+    @property
+    def constexprs(self) -> list[int]:
+        return [position for position, name in enumerate(self.arg_names) if name in self._constexprs]
 
     def _named(self, option: str, parameters: Iterable[int | str] | None) -> set[str]:
         """Like Triton, this lets a list name parameters that the kernel lacks, so that kernels can share one."""
@@ -82,18 +189,6 @@ class JITFunction(Kernel):
         if constants := names & self._constexprs:
             raise ValueError(f"{self.__name__}: {option} names '{min(constants)}', a constexpr; remove one of the two")
         return names
-
-    def warmup(self, /, *args: object, grid: object, **keywords: object) -> CompiledKernel:
-        """Compiles what `kernel[grid](...)` would run. A dtype may stand in for an array."""
-
-        def stand_in(name: str, value: object) -> object:
-            is_dtype = any(base.__name__ == "dtype" for base in type(value).__mro__)  # ours, NumPy's or PyTorch's
-            if is_dtype and name in self.arg_names and name not in self._constexprs:
-                return _Placeholder(value, self.arg_names.index(name))
-            return value
-
-        args = (*map(stand_in, self.arg_names, args), *args[len(self.arg_names) :])
-        return self._compiler(grid)(*args, **{name: stand_in(name, value) for name, value in keywords.items()})
 
     def _explain(self, problem: str, detail: str | int) -> str:
         """Words the extension's refusal of a launch's arguments."""
@@ -137,9 +232,13 @@ def jit(
     """Makes a kernel of a function. The last four keywords are Triton's, and have no effect."""
 
     def decorate(function: Callable[..., object]) -> JITFunction:
-        kernel = JITFunction(function, do_not_specialize, do_not_specialize_on_alignment)
-        if debug:
-            kernel._debug()
+        options = version, do_not_specialize, do_not_specialize_on_alignment, debug, noinline, repr, launch_metadata
+        kernel = JITFunction(function, *options)
+        kernel.src  # noqa: B018 (raises now if there is none)
         return kernel
 
     return decorate if fn is None else decorate(fn)
+
+
+def set_allocator(allocator: object) -> None:
+    """Triton asks for one to hold a kernel's tensor descriptors. Eft's take no memory, so it is never called."""

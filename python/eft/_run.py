@@ -7,7 +7,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
-from ._alias import FOLDER_FOR_CHILDREN, install
+from ._alias import CUDA_ON_CPU, FOLDER_FOR_CHILDREN, install
 
 USAGE = """\
 usage: python -m eft SCRIPT [ARGUMENTS]
@@ -80,6 +80,7 @@ def main() -> None:
     if not first or (first.startswith("-") and not (first in ("-m", "-c") and rest)):
         return _refuse(USAGE)
 
+    os.environ.setdefault(CUDA_ON_CPU, "1")
     install()
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [FOLDER_FOR_CHILDREN, os.environ.get("PYTHONPATH")]))
     # Unlike runpy's public functions, this leaves the program as __main__ for its threads and exit handlers too.

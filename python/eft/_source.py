@@ -27,6 +27,18 @@ def _read_plain_file(path: str) -> str | None:
     return text
 
 
+def _ask_inspect(function: FunctionType) -> str | None:
+    """Code generators that `exec` a kernel replace inspect's functions while they decorate it."""
+    import inspect
+
+    for find in inspect.getsource, lambda function: "".join(inspect.getsourcelines(function)[0]):
+        try:
+            return find(function)
+        except OSError:
+            pass
+    return None
+
+
 def source_of(function: FunctionType) -> str:
     """From the first decorator to the end of the body, indented as in the file."""
     code = function.__code__
@@ -36,6 +48,8 @@ def source_of(function: FunctionType) -> str:
 
         linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__)).replace("\r\n", "\n")
+    if not text and (attached := _ask_inspect(function)):
+        return attached
     if not text:
         raise OSError(
             f"{code.co_name}: cannot find the kernel's source in {code.co_filename}; "

@@ -9,6 +9,14 @@ class CompilationError(Error):
     """A mistake in a kernel's source. The message points at it."""
 
 
+class CompileTimeAssertionFailure(CompilationError):
+    """A tl.static_assert refuses the kernel's constants."""
+
+
+class AutotunerError(Error):
+    """An autotuner has nothing that it can try."""
+
+
 class OutOfResources(Error):
     """The kernel needs more shared memory or registers than the device has."""
 
@@ -23,3 +31,9 @@ class DeviceError(Error, RuntimeError):
 
 class ToolError(Error, RuntimeError):
     """The C compiler that builds code for the CPU is missing or failed."""
+
+
+# Triton's names, for code that catches them. Its assembler refuses a kernel that has too many registers.
+TritonError = Error
+PTXASError = OutOfResources
+InterpreterError = CompilationError

@@ -21,12 +21,22 @@ static inline void release_owned(PyObject **object)
     Py_XDECREF(*object);
 }
 
-/* PyObject_GetAttrString, but the name is made once, which also lets the type's cache find it. */
-#define ATTRIBUTE(object, text) \
+/* The interned string, made once; NULL if memory has run out. */
+#define NAME(text) \
     ({ \
         static PyObject *name_; \
-        name_ || (name_ = PyUnicode_InternFromString(text)) ? PyObject_GetAttr(object, name_) : NULL; \
+        name_ ? name_ : (name_ = PyUnicode_InternFromString(text)); \
     })
+
+/* PyObject_GetAttrString, but the type's cache can find the name. */
+#define ATTRIBUTE(object, text) \
+    ({ \
+        PyObject *attribute_ = NAME(text); \
+        attribute_ ? PyObject_GetAttr(object, attribute_) : NULL; \
+    })
+
+/* For a method table. */
+#define FAST_METHOD(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
 
 /* module.c */
 
@@ -59,23 +69,28 @@ typedef struct Parameter {
     int option;         /* the launch option of the same name, which its keyword also sets, or NO_OPTION */
     bool is_constexpr;
     bool ignores_alignment, ignores_value; /* when a variant is chosen */
+    bool is_address;                       /* the kernel has used its integer as a pointer */
 } Parameter;
 
 typedef struct Kernel {
     PyObject ob_base;
     eft_function function;
-    PyObject *name, *source, *path;
+    PyObject *name, *path;
+    PyObject *sources;         /* a list that ends with the present one, as another thread may be reading an older */
     PyObject *globals, *cells; /* dicts by name */
     PyObject *keywords;        /* each name, to its parameter's index or the complement of its option */
     PyObject *blank_arguments; /* each parameter's name, to None: copying it is faster than growing a dict */
     Parameter *parameters;
     Py_ssize_t parameter_count;
-    bool debugs;            /* unless a launch says otherwise */
-    Generation *generation; /* NULL before the first launch */
+    bool debugs;              /* unless a launch says otherwise */
+    Py_ssize_t address_count; /* of the parameters with is_address */
+    Generation *generation;   /* NULL before the first launch */
 } Kernel;
 
 extern PyType_Spec kernel_spec;
 extern PyTypeObject *kernel_type;
+/* How often any kernel has been given new source. Others may have inlined it, so all code from before is stale. */
+extern size_t source_edits;
 
 /* watch.c */
 
@@ -110,6 +125,7 @@ struct Generation {
     Kernel *owner;
     eft_kernel *kernel;
     Watches watches;
+    size_t source_edits;
     PyObject *answers;    /* a list: the memory behind what the callbacks returned */
     PyObject *identities; /* by address, the objects and functions that the library tells apart by address */
     PyObject *compiled;   /* by its variant's address, each CompiledKernel */
@@ -211,9 +227,51 @@ bool torch_current_stream(int gpu, eft_stream **stream);
 /* place.c */
 
 /* Chooses the device and stream. `requested` is the `device` option, or NULL. */
-bool place_launch(const Kernel *kernel, Residence *arrays, PyObject *requested, eft_launch_config *config);
+bool place_launch(const Kernel *kernel, Residence *arrays, const eft_value *values, PyObject *requested,
+                  eft_launch_config *config);
+/* As eft_device_open takes it. */
+PyObject *device_name(const eft_device *device);
 /* Orders the launch's stream after those of the other frameworks' arrays, or else before them. */
 bool join_streams(const Residence *arrays, const eft_launch_config *config, bool is_before_launch);
+
+/* request.c */
+
+typedef struct Keyword {
+    PyObject *name, *value;
+} Keyword;
+
+/* A call of `run`, on its way through autotuners and heuristics to a kernel. It borrows all that it holds. */
+typedef struct Request {
+    PyObject *grid;
+    bool compiles_only;
+    PyObject *const *positional;
+    Py_ssize_t positional_count;
+    const Keyword *keywords;
+    Py_ssize_t keyword_count;
+} Request;
+
+enum { MAX_KEYWORDS = 4096 }; /* of one call, or of one step: they are held on the stack */
+
+typedef PyObject *Runner(PyObject *self, const Request *request);
+
+/* kernel[grid], for any object with a `run`. */
+PyObject *bind_grid(PyObject *target, PyObject *grid);
+/* Calls target.run, without leaving C unless Python has replaced it. */
+PyObject *send_request(PyObject *target, const Request *request);
+/* Calls `method` as `run` is called. */
+PyObject *call_with_request(PyObject *method, const Request *request);
+/* Reads the call `(*args, grid, warmup=False, **keywords)`, and gives it to `runner`. */
+PyObject *receive_request(Runner *runner, PyObject *self, PyObject *const *given, Py_ssize_t count, PyObject *names);
+bool check_keyword_count(Py_ssize_t count);
+
+/* Each method `run`, and what it does. */
+typedef PyObject *Method(PyObject *self, PyObject *const *given, Py_ssize_t positional_count, PyObject *names);
+Method kernel_run, tuner_run, heuristics_run;
+Runner launch_kernel, launch_tuned, launch_with_heuristics;
+
+/* wrappers.c */
+
+extern PyType_Spec tuner_spec, heuristics_spec;
 
 /* launch.c */
 
@@ -223,8 +281,8 @@ enum { NO_OPTION = -1 };
 bool add_option_keywords(PyObject *keywords);
 /* The option that a parameter called `name` doubles as. */
 int option_shared_with(PyObject *name);
-/* What kernel[grid] returns: a function that launches, or that only compiles. */
-PyObject *bind_grid(PyObject *kernel, PyObject *grid, bool compiles_only);
+/* What a launch would touch: (device, stream, arrays), with (parameter, storage, size) for each writable array. */
+Runner survey_launch;
 
 /* source.c */
 

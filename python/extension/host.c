@@ -122,6 +122,18 @@ static void resume_python(void *Py_UNUSED(state), void *paused)
     PyEval_RestoreThread(paused);
 }
 
+static void used_as_address(void *state, const char *name)
+{
+    Kernel *kernel = ((Generation *)state)->owner;
+    for (Py_ssize_t i = 0; i < kernel->parameter_count; i++) {
+        Parameter *parameter = &kernel->parameters[i];
+        if (!parameter->is_address && strcmp(PyUnicode_AsUTF8AndSize(parameter->name, NULL) ?: "", name) == 0) {
+            parameter->is_address = true;
+            kernel->address_count++;
+        }
+    }
+}
+
 static Generation *create_generation(Kernel *kernel)
 {
     OWNED object = PyType_GenericAlloc(generation_type, 0);
@@ -129,11 +141,12 @@ static Generation *create_generation(Kernel *kernel)
     if (!generation)
         return NULL;
     generation->owner = (Kernel *)Py_NewRef((PyObject *)kernel);
+    generation->source_edits = source_edits;
     if (!(generation->answers = PyList_New(0)) || !(generation->identities = PyDict_New()) ||
         !(generation->compiled = PyDict_New()))
         return NULL;
 
-    eft_host host = {lookup, attribute, call, pause_python, resume_python, generation};
+    eft_host host = {lookup, attribute, call, pause_python, resume_python, generation, used_as_address};
     eft_status status = eft_kernel_create(&host, &kernel->function, &generation->kernel);
     for (Py_ssize_t i = 0; i < kernel->parameter_count && status == EFT_OK; i++) {
         const Parameter *parameter = &kernel->parameters[i];
@@ -146,7 +159,7 @@ static Generation *create_generation(Kernel *kernel)
 Generation *current_generation(Kernel *kernel)
 {
     Generation *generation = (Generation *)Py_XNewRef((PyObject *)kernel->generation);
-    if (generation && watches_hold(&generation->watches))
+    if (generation && generation->source_edits == source_edits && watches_hold(&generation->watches))
         return generation;
     Py_XDECREF((PyObject *)generation);
     generation = create_generation(kernel);
@@ -188,11 +201,14 @@ static PyObject *describe_variant(Generation *generation, PyObject *address)
         return PyErr_Format(PyExc_ValueError, "%U has no such variant", generation->owner->name);
     if (!check_status(eft_variant_describe(PyLong_AsVoidPtr(address), &info)))
         return NULL;
-    return Py_BuildValue("ssiin", info.ir, info.code, info.threads, info.registers, (Py_ssize_t)info.shared_memory);
+    return Py_BuildValue("{s:s,s:s,s:i,s:i,s:n,s:n,s:N}", "ir", info.ir, "code", info.code, "threads", info.threads,
+                         "registers", info.registers, "shared_memory", (Py_ssize_t)info.shared_memory, "local_memory",
+                         (Py_ssize_t)info.local_memory, "uses",
+                         PyBytes_FromStringAndSize((const char *)info.uses, generation->owner->parameter_count));
 }
 
 static PyMethodDef methods[] = {
-    {"describe", (PyCFunction)describe_variant, METH_O, "A variant's IR, code, threads, registers and shared memory."},
+    {"describe", (PyCFunction)describe_variant, METH_O, "A variant's eft_variant_info, as a dict."},
     {0},
 };
 

@@ -2,6 +2,7 @@
 #include "extension.h"
 
 PyTypeObject *kernel_type;
+size_t source_edits;
 
 /* `description` is (name, is_constexpr, ignores_alignment, ignores_value), and then the default if there is one. */
 static bool add_parameter(Kernel *kernel, PyObject *description)
@@ -26,17 +27,16 @@ static bool add_parameter(Kernel *kernel, PyObject *description)
 
 static int kernel_init(Kernel *kernel, PyObject *arguments, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *name, *source, *path, *globals, *cells, *parameters;
+    PyObject *name, *path, *globals, *cells, *parameters;
     int first_line;
     if (kernel->name) {
         PyErr_SetString(PyExc_TypeError, "a kernel is initialised only once");
         return -1;
     }
-    if (!PyArg_ParseTuple(arguments, "UUO&iO!O!O!", &name, &source, PyUnicode_FSConverter, &path, &first_line,
-                          &PyDict_Type, &globals, &PyDict_Type, &cells, &PyTuple_Type, &parameters))
+    if (!PyArg_ParseTuple(arguments, "UO&iO!O!O!", &name, PyUnicode_FSConverter, &path, &first_line, &PyDict_Type,
+                          &globals, &PyDict_Type, &cells, &PyTuple_Type, &parameters))
         return -1;
     kernel->name = Py_NewRef(name);
-    kernel->source = Py_NewRef(source);
     kernel->path = path;
     kernel->globals = Py_NewRef(globals);
     kernel->cells = Py_NewRef(cells);
@@ -53,9 +53,20 @@ static int kernel_init(Kernel *kernel, PyObject *arguments, PyObject *Py_UNUSED(
     for (Py_ssize_t i = 0; i < count; i++)
         if (!add_parameter(kernel, PyTuple_GetItem(parameters, i)))
             return -1;
-    kernel->function =
-        (eft_function){PyUnicode_AsUTF8AndSize(source, NULL), PyBytes_AsString(path), first_line, kernel};
-    return kernel->function.source ? 0 : -1;
+    kernel->function = (eft_function){NULL, PyBytes_AsString(path), first_line, kernel};
+    return (kernel->sources = PyList_New(0)) ? 0 : -1;
+}
+
+static PyObject *set_source(Kernel *kernel, PyObject *source)
+{
+    if (!kernel->sources)
+        return PyErr_Format(PyExc_TypeError, "this kernel was never initialised");
+    const char *text = PyUnicode_AsUTF8AndSize(source, NULL);
+    if (!text || PyList_Append(kernel->sources, source) < 0)
+        return NULL;
+    source_edits += kernel->function.source != NULL;
+    kernel->function.source = text;
+    Py_RETURN_NONE;
 }
 
 static int kernel_traverse(Kernel *kernel, visitproc visit, void *arg)
@@ -87,7 +98,7 @@ static void kernel_dealloc(Kernel *kernel)
     }
     PyMem_Free(kernel->parameters);
     Py_XDECREF(kernel->name);
-    Py_XDECREF(kernel->source);
+    Py_XDECREF(kernel->sources);
     Py_XDECREF(kernel->path);
     Py_XDECREF(kernel->globals);
     Py_XDECREF(kernel->cells);
@@ -96,14 +107,14 @@ static void kernel_dealloc(Kernel *kernel)
     PyObject_GC_Del(kernel);
 }
 
-static PyObject *kernel_subscript(PyObject *kernel, PyObject *grid)
+PyObject *kernel_run(PyObject *kernel, PyObject *const *given, Py_ssize_t positional_count, PyObject *names)
 {
-    return bind_grid(kernel, grid, false);
+    return receive_request(launch_kernel, kernel, given, positional_count, names);
 }
 
-static PyObject *kernel_compiler(PyObject *kernel, PyObject *grid)
+static PyObject *kernel_survey(PyObject *kernel, PyObject *const *given, Py_ssize_t positional_count, PyObject *names)
 {
-    return bind_grid(kernel, grid, true);
+    return receive_request(survey_launch, kernel, given, positional_count, names);
 }
 
 static PyObject *kernel_debug(PyObject *kernel, PyObject *Py_UNUSED(nothing))
@@ -114,14 +125,16 @@ static PyObject *kernel_debug(PyObject *kernel, PyObject *Py_UNUSED(nothing))
 
 static PyMethodDef methods[] = {
     {"_debug", kernel_debug, METH_NOARGS, "Makes debug=True the default of its launches."},
-    {"_compiler", kernel_compiler, METH_O, "Like kernel[grid], but calling the result only compiles."},
+    {"run", FAST_METHOD(kernel_run), "Launches on `grid`, or with warmup=True only compiles."},
+    {"_survey", FAST_METHOD(kernel_survey), "The device, the stream and the writable arrays of such a run."},
+    {"_set_source", (PyCFunction)set_source, METH_O, "Gives the kernel its text."},
     {0},
 };
 
 static PyType_Slot slots[] = {
     {Py_tp_new, PyType_GenericNew},    {Py_tp_init, kernel_init},
     {Py_tp_traverse, kernel_traverse}, {Py_tp_clear, kernel_clear},
-    {Py_tp_dealloc, kernel_dealloc},   {Py_mp_subscript, kernel_subscript},
+    {Py_tp_dealloc, kernel_dealloc},   {Py_mp_subscript, bind_grid},
     {Py_tp_methods, methods},          {0},
 };
 

@@ -1,17 +1,18 @@
-/* kernel[grid](...), from the subscript to eft_launch. The subscript gives a built-in function, because that is the
- * only callable that Python 3.11's stable ABI lets take its arguments straight from the caller's stack. */
+/* A request's last step: binding its arguments, options and grid, and eft_launch. */
 #include "extension.h"
 
+/* Those before DEVICE decide the code. */
 enum {
     NUM_WARPS,
     NUM_STAGES,
     MAXNREG,
     ENABLE_FP_FUSION,
     ARCH,
-    DEVICE,
-    COOPERATIVE,
     DEBUG,
     SANITIZE_OVERFLOW,
+    DEVICE,
+    STREAM,
+    COOPERATIVE,
     OPTION_COUNT
 };
 
@@ -22,10 +23,11 @@ static const char *const option_names[] = {
     [MAXNREG] = "maxnreg",
     [ENABLE_FP_FUSION] = "enable_fp_fusion",
     [ARCH] = "arch",
-    [DEVICE] = "device",
-    [COOPERATIVE] = "launch_cooperative_grid",
     [DEBUG] = "debug",
     [SANITIZE_OVERFLOW] = "sanitize_overflow",
+    [DEVICE] = "device",
+    [STREAM] = "stream",
+    [COOPERATIVE] = "launch_cooperative_grid",
     "enable_reflect_ftz",
     "extern_libs",
     "kpack",
@@ -44,6 +46,7 @@ static const char *const option_names[] = {
 
 typedef struct Call {
     Kernel *kernel;
+    const Request *request;
     PyObject **arguments;            /* one for each parameter */
     PyObject *options[OPTION_COUNT]; /* NULL if missing or None */
     eft_launch_config config;
@@ -101,15 +104,17 @@ static bool bind_keyword(Call *call, PyObject *name, PyObject *value, Py_ssize_t
     return true;
 }
 
-static bool bind(Call *call, PyObject *const *given, Py_ssize_t positional_count, PyObject *names)
+static bool bind(Call *call)
 {
     const Kernel *kernel = call->kernel;
+    const Request *request = call->request;
+    Py_ssize_t positional_count = request->positional_count;
     if (positional_count > kernel->parameter_count)
         return refuse_call(kernel, "too many", PyLong_FromSsize_t(positional_count));
     for (Py_ssize_t i = 0; i < kernel->parameter_count; i++)
-        call->arguments[i] = i < positional_count ? given[i] : NULL;
-    for (Py_ssize_t i = 0, count = names ? Py_SIZE(names) : 0; i < count; i++)
-        if (!bind_keyword(call, PyTuple_GetItem(names, i), given[positional_count + i], positional_count + i))
+        call->arguments[i] = i < positional_count ? request->positional[i] : NULL;
+    for (Py_ssize_t i = 0; i < request->keyword_count; i++)
+        if (!bind_keyword(call, request->keywords[i].name, request->keywords[i].value, positional_count + i))
             return false;
     for (Py_ssize_t i = positional_count; i < kernel->parameter_count; i++)
         if (!call->arguments[i] && !(call->arguments[i] = kernel->parameters[i].fallback))
@@ -234,11 +239,21 @@ static void blame_argument(const Kernel *kernel, const Parameter *parameter)
     PyErr_SetObject((PyObject *)Py_TYPE(error), error);
 }
 
+/* The array that the launching code holds at this address, or else the integer itself. */
+static PyObject *array_at(Converter *converter, PyObject *address)
+{
+    OWNED finder = package_attribute("eft._address", "array_at");
+    return finder ? keep(converter, PyObject_CallFunctionObjArgs(finder, address, NULL)) : NULL;
+}
+
 static bool convert_arguments(const Call *call, Converter *converter, eft_value *values)
 {
     for (Py_ssize_t i = 0; i < call->kernel->parameter_count; i++) {
         const Parameter *parameter = converter->parameter = &call->kernel->parameters[i];
-        if (!to_value(converter, call->arguments[i], &values[i])) {
+        PyObject *argument = call->arguments[i];
+        if (parameter->is_address && PyLong_CheckExact(argument))
+            argument = array_at(converter, argument);
+        if (!argument || !to_value(converter, argument, &values[i])) {
             blame_argument(call->kernel, parameter);
             return false;
         }
@@ -247,7 +262,17 @@ static bool convert_arguments(const Call *call, Converter *converter, eft_value 
     return true;
 }
 
-static PyObject *compiled_kernel(Generation *generation, eft_variant *variant, const eft_launch_config *config)
+/* Those that decide the code, by name. */
+static PyObject *code_options(const Call *call)
+{
+    OWNED options = PyDict_New();
+    for (int option = 0; options && option < DEVICE; option++)
+        if (call->options[option] && PyDict_SetItemString(options, option_names[option], call->options[option]) < 0)
+            return NULL;
+    return Py_XNewRef(options);
+}
+
+static PyObject *compiled_kernel(const Call *call, Generation *generation, eft_variant *variant)
 {
     if (variant == generation->latest_variant)
         return Py_NewRef(generation->latest_compiled);
@@ -256,9 +281,8 @@ static PyObject *compiled_kernel(Generation *generation, eft_variant *variant, c
         return NULL;
     if (!PyDict_GetItemWithError(generation->compiled, address)) {
         OWNED type = package_attribute("eft._compiled", "CompiledKernel");
-        OWNED made = type ? PyObject_CallFunction(type, "OOOii", generation->owner->name, generation, address,
-                                                  eft_device_describe(config->device)->kind != EFT_DEVICE_CPU,
-                                                  config->options.num_stages)
+        OWNED made = type ? PyObject_CallFunction(type, "OOONN", generation->owner, generation, address,
+                                                  device_name(call->config.device), code_options(call))
                           : NULL;
         /* Another thread may have got there meanwhile. */
         if (!made || (!PyDict_GetItemWithError(generation->compiled, address) &&
@@ -270,7 +294,46 @@ static PyObject *compiled_kernel(Generation *generation, eft_variant *variant, c
     return Py_NewRef(generation->latest_compiled);
 }
 
-static PyObject *run_converted(Call *call, Converter *converter, bool compiles_only)
+/* What is done with a call once its arguments are converted and it has a device. */
+typedef PyObject *Action(Call *call, Generation *generation, const eft_value *values, const Residence *arrays);
+
+static PyObject *launch(Call *call, Generation *generation, const eft_value *values, const Residence *arrays)
+{
+    eft_variant *variant;
+    if (!join_streams(arrays, &call->config, true))
+        return NULL;
+    eft_status status = (call->request->compiles_only ? eft_compile : eft_launch)(
+        generation->kernel, &call->config, values, call->kernel->parameter_count, &variant);
+    if (status != EFT_OK && PyErr_CheckSignals() < 0)
+        return NULL;
+    if (!check_status(status) || !join_streams(arrays, &call->config, false))
+        return NULL;
+    return compiled_kernel(call, generation, variant);
+}
+
+static bool list_storage(PyObject *list, Py_ssize_t parameter, const eft_value *value)
+{
+    for (size_t i = 0; value->kind == EFT_TUPLE && i < value->tuple.count; i++)
+        if (!list_storage(list, parameter, &value->tuple.items[i]))
+            return false;
+    if (value->kind != EFT_ARRAY || value->array.read_only || !value->array.storage)
+        return true;
+    OWNED entry = Py_BuildValue("nNn", parameter, PyLong_FromVoidPtr(value->array.storage),
+                                (Py_ssize_t)value->array.storage_size);
+    return entry && PyList_Append(list, entry) == 0;
+}
+
+static PyObject *survey(Call *call, Generation *Py_UNUSED(generation), const eft_value *values,
+                        const Residence *Py_UNUSED(arrays))
+{
+    OWNED list = PyList_New(0);
+    for (Py_ssize_t i = 0; list && i < call->kernel->parameter_count; i++)
+        if (!list_storage(list, i, &values[i]))
+            return NULL;
+    return Py_BuildValue("NNO", device_name(call->config.device), PyLong_FromVoidPtr(call->config.stream), list);
+}
+
+static PyObject *convert_and_act(Call *call, Converter *converter, Action *act)
 {
     const Kernel *kernel = call->kernel;
     Residence *arrays = NULL;
@@ -278,56 +341,47 @@ static PyObject *run_converted(Call *call, Converter *converter, bool compiles_o
     eft_value *values = converter_allocate(converter, kernel->parameter_count * sizeof *values);
     bool is_converted = values && convert_arguments(call, converter, values);
     converter->last_residence = NULL;
-    if (!is_converted || !place_launch(kernel, arrays, call->options[DEVICE], &call->config) ||
-        !join_streams(arrays, &call->config, true))
+    if (!is_converted || !place_launch(kernel, arrays, values, call->options[DEVICE], &call->config))
         return NULL;
-
-    eft_variant *variant;
-    eft_status status = (compiles_only ? eft_compile : eft_launch)(converter->generation->kernel, &call->config, values,
-                                                                   kernel->parameter_count, &variant);
-    if (status != EFT_OK && PyErr_CheckSignals() < 0)
-        return NULL;
-    if (!check_status(status) || !join_streams(arrays, &call->config, false))
-        return NULL;
-    return compiled_kernel(converter->generation, variant, &call->config);
+    if (call->options[STREAM] && eft_device_describe(call->config.device)->kind == EFT_DEVICE_CUDA) {
+        if (!take_address(Py_NewRef(call->options[STREAM]), (void **)&call->config.stream))
+            return NULL;
+        arrays = NULL; /* whoever names a stream orders it */
+    }
+    return act(call, converter->generation, values, arrays);
 }
 
-/* `bound` is the tuple (kernel, grid). */
-static PyObject *run(PyObject *bound, PyObject *const *given, Py_ssize_t positional_count, PyObject *names,
-                     bool compiles_only)
+static inline PyObject *serve(Kernel *kernel, const Request *request, Action *act)
 {
     _Alignas(16) char memory[8192]; /* enough for about sixty arrays */
     Converter converter = {.next = memory, .limit = memory + sizeof memory};
-    Call call = {.kernel = (Kernel *)PyTuple_GetItem(bound, 0)};
-    PyObject *compiled = NULL;
+    Call call = {kernel, request};
+    PyObject *result = NULL;
 
-    call.arguments = converter_allocate(&converter, call.kernel->parameter_count * sizeof(PyObject *));
-    if (call.arguments && bind(&call, given, positional_count, names) && (!names || read_options(&call)) &&
-        read_grid(&call, PyTuple_GetItem(bound, 1)) && (converter.generation = current_generation(call.kernel)))
-        compiled = run_converted(&call, &converter, compiles_only);
+    if (!kernel->function.source)
+        return PyObject_CallMethod((PyObject *)kernel, "_refuse_without_source", NULL);
+    call.arguments = converter_allocate(&converter, kernel->parameter_count * sizeof(PyObject *));
+    if (call.arguments && bind(&call) && ((!request->keyword_count && !kernel->debugs) || read_options(&call)) &&
+        read_grid(&call, request->grid) && (converter.generation = current_generation(kernel))) {
+        /* A compile that fails may have found that a parameter is an address, and is then worth another try. */
+        for (Py_ssize_t known = -1; !result && known != kernel->address_count;) {
+            if (known >= 0)
+                PyErr_Clear();
+            known = kernel->address_count;
+            result = convert_and_act(&call, &converter, act);
+        }
+    }
     Py_XDECREF((PyObject *)converter.generation);
     Py_XDECREF(converter.kept);
-    return compiled;
+    return result;
 }
 
-static PyObject *launch(PyObject *bound, PyObject *const *given, Py_ssize_t positional_count, PyObject *names)
+PyObject *launch_kernel(PyObject *kernel, const Request *request)
 {
-    return run(bound, given, positional_count, names, false);
+    return serve((Kernel *)kernel, request, launch);
 }
 
-static PyObject *compile(PyObject *bound, PyObject *const *given, Py_ssize_t positional_count, PyObject *names)
+PyObject *survey_launch(PyObject *kernel, const Request *request)
 {
-    return run(bound, given, positional_count, names, true);
-}
-
-PyObject *bind_grid(PyObject *kernel, PyObject *grid, bool compiles_only)
-{
-    static PyMethodDef methods[] = {
-        {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL | METH_KEYWORDS, "Launches the kernel."},
-        {"compile", (PyCFunction)(void (*)(void))compile, METH_FASTCALL | METH_KEYWORDS, "Compiles the kernel."},
-    };
-    if (!((Kernel *)kernel)->function.source)
-        return PyErr_Format(PyExc_TypeError, "this kernel was never initialised");
-    OWNED bound = PyTuple_Pack(2, kernel, grid);
-    return bound ? PyCMethod_New(&methods[compiles_only], bound, NULL, NULL) : NULL;
+    return serve((Kernel *)kernel, request, survey);
 }

@@ -71,6 +71,7 @@ static PyObject *exception_for(eft_status status)
     case EFT_BAD_ARGUMENT: return Py_NewRef(PyExc_ValueError);
     case EFT_OUT_OF_MEMORY: return Py_NewRef(PyExc_MemoryError);
     case EFT_COMPILE_ERROR: return package_attribute("eft.errors", "CompilationError");
+    case EFT_STATIC_ASSERTION: return package_attribute("eft.errors", "CompileTimeAssertionFailure");
     case EFT_KERNEL_FAULT: return package_attribute("eft.errors", "KernelFault");
     case EFT_OUT_OF_RESOURCES: return package_attribute("eft.errors", "OutOfResources");
     case EFT_TOOL_ERROR: return package_attribute("eft.errors", "ToolError");
@@ -107,7 +108,14 @@ static PyObject *count_cuda_devices(PyObject *Py_UNUSED(module), PyObject *Py_UN
     return PyLong_FromLong(eft_cuda_device_count());
 }
 
+static PyObject *raise_for(PyObject *Py_UNUSED(module), PyObject *status)
+{
+    long number = PyLong_AsLong(status);
+    return !PyErr_Occurred() && check_status((eft_status)number) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef functions[] = {
+    {"check_status", raise_for, METH_O, "Raises what goes with this thread's latest eft_status."},
     {"list_builtins", list_builtins, METH_NOARGS, "The dotted names that the language defines."},
     {"cuda_device_count", count_cuda_devices, METH_NOARGS, "The number of NVIDIA GPUs; 0 without a driver."},
     {"cut_function", cut_function, METH_VARARGS, "The definition that starts at a line of a file's text."},
@@ -116,13 +124,19 @@ static PyMethodDef functions[] = {
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "eft._eft", "Eft's launch path.", -1, functions};
 
+/* The module keeps the type. */
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+{
+    OWNED type = PyType_FromSpec(spec);
+    return type && PyModule_AddType(module, (PyTypeObject *)type) == 0 ? (PyTypeObject *)type : NULL;
+}
+
 PyMODINIT_FUNC PyInit__eft(void)
 {
     OWNED module = PyModule_Create(&definition);
-    bool is_ready = module && (builtin_names = PyDict_New()) &&
-                    (kernel_type = (PyTypeObject *)PyType_FromSpec(&kernel_spec)) &&
-                    (generation_type = (PyTypeObject *)PyType_FromSpec(&generation_spec)) &&
-                    PyModule_AddType(module, kernel_type) == 0 && PyModule_AddType(module, generation_type) == 0 &&
+    bool is_ready = module && (builtin_names = PyDict_New()) && (kernel_type = add_type(module, &kernel_spec)) &&
+                    (generation_type = add_type(module, &generation_spec)) && add_type(module, &tuner_spec) &&
+                    add_type(module, &heuristics_spec) &&
                     PyModule_AddObjectRef(module, "builtin_names", builtin_names) == 0 &&
                     PyModule_AddStringConstant(module, "version", eft_version()) == 0;
     return is_ready ? Py_NewRef(module) : NULL;

@@ -124,7 +124,26 @@ static bool choose_stream(Residence *arrays, eft_launch_config *config)
     return true;
 }
 
-bool place_launch(const Kernel *kernel, Residence *arrays, PyObject *requested, eft_launch_config *config)
+/* With no arrays to go by, an integer that is an address on the current GPU puts the launch there. Leaves the device
+ * alone otherwise. The driver is asked only in a process where PyTorch has started it. */
+static bool follow_addresses(const Kernel *kernel, const eft_value *values, eft_launch_config *config)
+{
+    for (Py_ssize_t i = 0; i < kernel->parameter_count; i++) {
+        if (values[i].kind != EFT_INTEGER || values[i].integer <= UINT32_MAX)
+            continue;
+        OWNED finder = package_attribute("eft._address", "gpu_holding");
+        OWNED gpu = finder ? PyObject_CallFunction(finder, "L", (long long)values[i].integer) : NULL;
+        if (!gpu)
+            return false;
+        if (gpu != Py_None)
+            return open_gpu((int)PyLong_AsLong(gpu), &config->device) &&
+                   torch_current_stream((int)PyLong_AsLong(gpu), &config->stream);
+    }
+    return true;
+}
+
+bool place_launch(const Kernel *kernel, Residence *arrays, const eft_value *values, PyObject *requested,
+                  eft_launch_config *config)
 {
     const Residence *leader = find_leader(arrays);
     bool is_any_gpu = true;
@@ -133,6 +152,8 @@ bool place_launch(const Kernel *kernel, Residence *arrays, PyObject *requested, 
             return false;
     } else if (!leader && !check_status(eft_device_open(NULL, &config->device))) {
         return false;
+    } else if (!arrays) {
+        return follow_addresses(kernel, values, config);
     }
 
     if (leader && is_any_gpu)
@@ -147,6 +168,14 @@ bool place_launch(const Kernel *kernel, Residence *arrays, PyObject *requested, 
                            leader->parameter->name, location_name(leader, name), requested);
     }
     return !is_gpu || (check_all_reachable(kernel, arrays, leader) && choose_stream(arrays, config));
+}
+
+PyObject *device_name(const eft_device *device)
+{
+    const eft_device_info *info = eft_device_describe(device);
+    if (info->kind == EFT_DEVICE_CUDA)
+        return PyUnicode_FromFormat("cuda:%d", info->index);
+    return PyUnicode_FromString(info->kind == EFT_DEVICE_SIM ? "sim" : "cpu");
 }
 
 static eft_status order_streams(eft_device *device, eft_stream *earlier, eft_stream *later)

@@ -3,15 +3,37 @@
 
 static const char *const evictions[] = {"evict_normal", "evict_first", "evict_last", NULL};
 
+/* Tells the host of the parameters that are terms of `sum`. */
+static void report_addresses(Compiler *c, Ref sum)
+{
+    bool *is_term = NEW_ARRAY(c->job, bool, sum + 1);
+
+    is_term[sum] = true;
+    for (Ref ref = sum; ref && c->host->used_as_address; ref--) {
+        const Inst *in = inst(c->f, ref);
+        if (!is_term[ref])
+            continue;
+        if (in->op == OP_PARAM)
+            c->host->used_as_address(c->host->state, c->f->params.items[in->index].name);
+        else if (in->op == OP_CARRIED)
+            is_term[inst(c->f, in->owner)->args[in->index]] = true;
+        else if (in->op == OP_ADD || in->op == OP_SUB || in->op == OP_SELECT || in->op == OP_CAST || in->op == OP_VIEW)
+            for (uint32_t i = in->op == OP_SELECT; i < in->count; i++)
+                is_term[in->args[i]] = true;
+    }
+}
+
 static Value pointer_argument(Compiler *c, const Call *call)
 {
     Value pointer = call->args[0];
 
-    if (pointer.kind == V_TENSOR && is_integer(type_elem(pointer.type)))
+    if (pointer.kind == V_TENSOR && is_integer(type_elem(pointer.type))) {
+        report_addresses(c, pointer.ref);
         fail_at(c->job, call->locs[0],
-                "%s needs a pointer, not %s; add the offsets to an array argument, or convert an "
-                "address with .to(tl.pointer_type(...))",
+                "%s needs a pointer, not %s; add the offsets to an array argument. An address needs its parameter "
+                "annotated with tl.pointer_type(...), or its array in a variable of the code that launches",
                 builtin_text(c, call->builtin), describe_value(c, pointer));
+    }
     if (pointer.kind != V_TENSOR || !pointer.type.indirection)
         reject_argument(c, call, 0, "a pointer");
     return pointer;

@@ -328,7 +328,9 @@ static Value call_static_assert(Compiler *c, const Call *call)
     const char *message = value_text(c, call->args[1]);
 
     if (!flag_argument(c, call, 0))
-        REJECT(c, "static assertion failed%s%s", *message ? ": " : "", message);
+        fail(c->job, EFT_STATIC_ASSERTION, "%s",
+             describe_error(c->job, c->loc,
+                            job_format(c->job, "static assertion failed%s%s", *message ? ": " : "", message)));
     return NONE;
 }
 

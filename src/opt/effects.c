@@ -12,15 +12,15 @@ static bool carries_address(const Func *f, Ref ref, uint32_t operand, void *stat
            (in->op != OP_OFFSET || operand == 0);
 }
 
-Ref *find_writes(const Func *f)
+static Ref *find_accesses(const Func *f, Op plain)
 {
-    Ref *writes = NEW_ARRAY(f->job, Ref, f->params.count);
+    Ref *accesses = NEW_ARRAY(f->job, Ref, f->params.count);
     bool *is_source = NEW_ARRAY(f->job, bool, f->insts.count);
 
-    /* The marks only grow, so a parameter is first marked by the first write that reaches it. */
+    /* The marks only grow, so a parameter is first marked by the first access that reaches it. */
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
-        if (in->op != OP_STORE && in->op != OP_ATOMIC)
+        if (in->op != plain && in->op != OP_ATOMIC)
             continue;
         Ref root = in->args[ACCESS_POINTER];
         while (inst(f, root)->op == OP_OFFSET || inst(f, root)->op == OP_VIEW)
@@ -31,11 +31,21 @@ Ref *find_writes(const Func *f)
         mark_sources(f, is_source, carries_address, NULL);
         for (Ref source = 1; source < ref; source++) {
             const Inst *param = inst(f, source);
-            if (is_source[source] && param->op == OP_PARAM && param->elem == PTR && !writes[param->index])
-                writes[param->index] = ref;
+            if (is_source[source] && param->op == OP_PARAM && param->elem == PTR && !accesses[param->index])
+                accesses[param->index] = ref;
         }
     }
-    return writes;
+    return accesses;
+}
+
+Ref *find_writes(const Func *f)
+{
+    return find_accesses(f, OP_STORE);
+}
+
+Ref *find_reads(const Func *f)
+{
+    return find_accesses(f, OP_LOAD);
 }
 
 bool programs_communicate(const Func *f)

@@ -28,6 +28,7 @@ bool *find_live(const Func *f);
 
 /* For each Param, an access that may write through it, or 0. Works before `optimize` too. */
 Ref *find_writes(const Func *f);
+Ref *find_reads(const Func *f);
 
 /* Whether programs may wait for one another, by volatile accesses, ordered atomics, the results of atomics or inline
  * PTX. They must then start in index order; otherwise they may be reordered or packed. */

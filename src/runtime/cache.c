@@ -4,6 +4,7 @@
  * Entries are spread over shelves, which are subfolders with a size limit each. Making room reads one shelf only. */
 #include "runtime/cache.h"
 
+#include "runtime/device.h"
 #include "runtime/machine.h"
 #include "runtime/thread.h"
 
@@ -236,4 +237,37 @@ void cache_write(const char *key, const void *code, size_t size)
             unlinkat(shelf, draft, 0);
     }
     closedir(listing);
+}
+
+/* Notes have keys of their own, so that none is ever taken for code. */
+#define NOTE_KEY "note\n%s"
+
+eft_status eft_note_write(const char *key, const char *text)
+{
+    char *own_key;
+
+    REQUIRE(key);
+    REQUIRE(text);
+    if (asprintf(&own_key, NOTE_KEY, key) < 0)
+        return out_of_memory();
+    cache_write(own_key, text, strlen(text) + 1);
+    free(own_key);
+    return EFT_OK;
+}
+
+eft_status eft_note_read(const char *key, char *text, size_t size)
+{
+    char *own_key;
+    Bytes note = {0};
+
+    REQUIRE(key);
+    REQUIRE(text);
+    if (asprintf(&own_key, NOTE_KEY, key) < 0)
+        return out_of_memory();
+    bool is_found = cache_read(own_key, &note) && note.size <= size;
+    if (is_found)
+        memcpy(text, note.data, note.size);
+    free(note.data);
+    free(own_key);
+    return is_found ? EFT_OK : set_error(EFT_NOT_FOUND, "the cache has no such note");
 }

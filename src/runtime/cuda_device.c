@@ -127,6 +127,15 @@ static eft_status stream_query(eft_device *device, eft_stream *stream)
     return CALL(device, cuStreamQuery, stream);
 }
 
+static eft_status stream_is_capturing(eft_device *device, eft_stream *stream, bool *is_capturing)
+{
+    int capture_status = 0;
+
+    TRY(CALL(device, cuStreamIsCapturing, stream, &capture_status));
+    *is_capturing = capture_status != 0;
+    return EFT_OK;
+}
+
 static eft_status stream_wait(eft_device *device, eft_stream *stream, eft_event *event)
 {
     return CALL(device, cuStreamWaitEvent, stream, event, 0);
@@ -433,6 +442,7 @@ static const DeviceOps cuda_ops = {.synchronize = synchronize,
                                    .stream_destroy = stream_destroy,
                                    .stream_synchronize = stream_synchronize,
                                    .stream_query = stream_query,
+                                   .stream_is_capturing = stream_is_capturing,
                                    .stream_wait = stream_wait,
                                    .stream_call = stream_call,
                                    .event_create = event_create,

@@ -88,6 +88,7 @@ enum {
     X(cuStreamDestroy,           "_v2", eft_stream *) \
     X(cuStreamSynchronize,       "",    eft_stream *) \
     X(cuStreamQuery,             "",    eft_stream *) \
+    X(cuStreamIsCapturing,       "",    eft_stream *, int *) \
     X(cuStreamWaitEvent,         "",    eft_stream *, eft_event *, unsigned) \
     X(cuLaunchHostFunc,          "",    eft_stream *, void (*)(void *), void *) \
     X(cuEventCreate,             "",    eft_event **, unsigned) \

@@ -105,6 +105,14 @@ eft_status eft_stream_query(eft_device *device, eft_stream *stream)
     return device->ops->stream_query(device, stream);
 }
 
+eft_status eft_stream_is_capturing(eft_device *device, eft_stream *stream, bool *is_capturing)
+{
+    REQUIRE(device);
+    REQUIRE(is_capturing);
+    *is_capturing = false;
+    return device->ops->stream_is_capturing ? device->ops->stream_is_capturing(device, stream, is_capturing) : EFT_OK;
+}
+
 eft_status eft_stream_wait(eft_device *device, eft_stream *stream, eft_event *event)
 {
     REQUIRE(device);

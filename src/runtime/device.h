@@ -26,6 +26,7 @@ typedef struct DeviceOps {
     eft_status (*stream_destroy)(eft_device *, eft_stream *);
     eft_status (*stream_synchronize)(eft_device *, eft_stream *);
     eft_status (*stream_query)(eft_device *, eft_stream *);
+    eft_status (*stream_is_capturing)(eft_device *, eft_stream *, bool *); /* NULL if none ever is */
     eft_status (*stream_wait)(eft_device *, eft_stream *, eft_event *);
     eft_status (*stream_call)(eft_device *, eft_stream *, void (*)(void *), void *);
 

@@ -175,6 +175,7 @@ typedef struct GpuVariant {
     eft_ptx *ptx;
     eft_entry *entry;
     int registers;
+    size_t local_memory;
 } GpuVariant;
 
 struct eft_variant {
@@ -214,8 +215,6 @@ static inline void examine(const Family *family, Binding *binding)
 }
 
 eft_status compile_variant(eft_kernel *kernel, Binding *binding, eft_variant **variant);
-/* Builds and loads the code. Slow, so the host is paused around it. */
-eft_status load_variant(eft_variant *variant);
 void destroy_variant(eft_variant *variant, const eft_host *host);
 
 eft_status launch_on_cpu(eft_variant *variant, const eft_host *host, const Binding *binding, int64_t programs);

@@ -133,7 +133,7 @@ static eft_status run(eft_variant *variant, const eft_host *host, const Binding 
     TRY(check_writes(variant->family, binding));
     if (!variant->is_loaded) {
         void *paused = pause_host(host);
-        eft_status status = load_variant(variant);
+        eft_status status = eft_variant_load(variant);
         resume_host(host, paused);
         TRY(status);
     }

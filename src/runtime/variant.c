@@ -70,6 +70,31 @@ static Family *new_family(Compilation *c, const Func *f)
     return published;
 }
 
+static uint8_t use_of(const Argument *argument, const Ref *reads, const Ref *writes, size_t *slot)
+{
+    uint8_t use = 0;
+
+    if (argument->type.scalar) {
+        use = (reads[*slot] ? EFT_READS : 0) | (writes[*slot] ? EFT_WRITES : 0);
+        ++*slot;
+    }
+    for (size_t i = 0; i < argument->count; i++)
+        use |= use_of(&argument->items[i], reads, writes, slot);
+    return use;
+}
+
+static const uint8_t *parameter_uses(Compilation *c, const Func *f)
+{
+    const Interface *interface = c->kernel->interface;
+    const Argument *arguments = describe_arguments(f->job, interface, c->binding);
+    const Ref *reads = find_reads(f), *writes = find_writes(f);
+    uint8_t *uses = keep(f->job, &c->kept, NULL, interface->count);
+
+    for (size_t i = 0, slot = 0; i < interface->count; i++)
+        uses[i] = use_of(&arguments[i], reads, writes, &slot);
+    return uses;
+}
+
 static void add_facts(Func *f, const Binding *binding)
 {
     f->has_small_grid = binding->has_small_grid;
@@ -208,6 +233,7 @@ static void compile(Job *job, void *argument)
     variant->verdicts = binding->verdicts;
     variant->device = config->device;
     variant->info.name = kernel->interface->name;
+    variant->info.uses = parameter_uses(c, written);
     variant->info.ir = keep_string(job, &c->kept, ir_text(f));
     if (config->device->info.kind == EFT_DEVICE_CPU)
         generate_for_cpu(c, variant, f);
@@ -270,13 +296,15 @@ static eft_status load_for_gpu(eft_variant *variant)
                          "%s has %d threads, and its %d registers each leave room for %d; use fewer warps",
                          variant->info.name, variant->info.threads, entry.registers, entry.max_threads);
     variant->gpu.registers = entry.registers;
+    variant->gpu.local_memory = entry.local_memory;
     return EFT_OK;
 }
 
-eft_status load_variant(eft_variant *variant)
+eft_status eft_variant_load(eft_variant *variant)
 {
     eft_status status = EFT_OK;
 
+    REQUIRE(variant);
     claim(&variant->loading);
     if (!variant->is_loaded)
         status = variant->device->info.kind == EFT_DEVICE_CPU ? load_for_cpu(variant) : load_for_gpu(variant);
@@ -304,7 +332,9 @@ eft_status eft_variant_describe(eft_variant *variant, eft_variant_info *info)
     REQUIRE(variant);
     REQUIRE(info);
     *info = variant->info;
-    if (variant->is_loaded && variant->device->info.kind != EFT_DEVICE_CPU)
+    if (variant->is_loaded && variant->device->info.kind != EFT_DEVICE_CPU) {
         info->registers = variant->gpu.registers;
+        info->local_memory = variant->gpu.local_memory;
+    }
     return EFT_OK;
 }

@@ -66,6 +66,7 @@ CALL(cuCtxSynchronize, (void), UNSAFE; if (mock.next_failure) return mock.next_f
 CALL(cuStreamCreate, (CUstream *stream, unsigned flags), NEEDS_CONTEXT; *stream = malloc(1))
 CALL(cuStreamDestroy, (CUstream stream), free(stream))
 CALL(cuStreamSynchronize, (CUstream stream), NEEDS_CONTEXT)
+CALL(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status), NEEDS_CONTEXT; *status = mock.is_capturing)
 CALL(cuStreamQuery, (CUstream stream), NEEDS_CONTEXT; if (stream) return CUDA_ERROR_NOT_READY)
 CALL(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags), NEEDS_CONTEXT)
 CALL(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *argument), NEEDS_CONTEXT; function(argument))

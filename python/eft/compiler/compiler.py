@@ -1,0 +1,5 @@
+"""Where Triton keeps what a launch returns."""
+
+from .._compiled import CompiledKernel
+
+__all__ = ["CompiledKernel"]
