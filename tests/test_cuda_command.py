@@ -57,7 +57,7 @@ def counting_nvcc(folder):
 def test_run_builds_only_when_something_changed(tmp_path):
     source = write_program(tmp_path / "un dossier, é")
     env, builds = counting_nvcc(tmp_path / "bin")
-    env["EFT_CACHE_DIR"] = str(tmp_path / "le cache é")
+    env |= {"EFT_CACHE_DIR": str(tmp_path / "le cache é"), "LIBRARY_PATH": "/usr/lib:/lib"}
 
     def run_it(*arguments):
         return eft("run", source.name, *arguments, cwd=source.parent, env=env)
@@ -66,6 +66,8 @@ def test_run_builds_only_when_something_changed(tmp_path):
         assert [output(result) for result in pool.map(lambda _: run_it(), range(3))] == ["11\n"] * 3
     result = run_it("--device", "a b", "")
     assert (result.returncode, result.stdout, builds()) == (3, "11\n--device\na b\n\n", 1)
+
+    assert (output(eft("run", source, cwd=tmp_path, env=env)), builds()) == ("11\n", 1)
 
     (source.parent / "valeur é.h").write_text("#define VALUE 2\n")
     assert (output(run_it()), builds()) == ("12\n", 2)

@@ -33,13 +33,22 @@ static char *working_folder(void)
     return folder;
 }
 
+static bool is_absolute_list(const char *paths)
+{
+    const char *colon = strchr(paths, ':');
+    return *paths == '/' && (!colon || is_absolute_list(colon + 1));
+}
+
 static char *describe_settings(void)
 {
     char *text = "";
 
-    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        if (getenv(settings[i]))
-            text = format("%s%s=%s in %s\n", text, settings[i], getenv(settings[i]), working_folder());
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        const char *value = getenv(settings[i]);
+        if (value)
+            text =
+                format("%s%s=%s in %s\n", text, settings[i], value, is_absolute_list(value) ? "/" : working_folder());
+    }
     return text;
 }
 
