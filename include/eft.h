@@ -150,6 +150,7 @@ typedef enum eft_scalar {
     EFT_UINT64,
     EFT_FLOAT8E4,
     EFT_FLOAT8E5,
+    EFT_FLOAT8E4B15, /* four exponent bits with a bias of 15, and neither infinity nor NaN */
     EFT_FLOAT16,
     EFT_BFLOAT16,
     EFT_FLOAT32,

@@ -14,6 +14,7 @@ const Element elements[] = {
     [EFT_UINT64] = {"uint64", 8},
     [EFT_FLOAT8E4] = {"float8_e4m3fn", 1},
     [EFT_FLOAT8E5] = {"float8_e5m2", 1},
+    [EFT_FLOAT8E4B15] = {"float8_e4b15", 1},
     [EFT_FLOAT16] = {"float16", 2},
     [EFT_BFLOAT16] = {"bfloat16", 2},
     [EFT_FLOAT32] = {"float32", 4},

@@ -20,7 +20,7 @@ enum {
     WIDE = SIGNED | UNSIGNED,
     INTEGERS = WIDE | ONLY(I1) | ONLY(I8) | ONLY(I16) | ONLY(U8) | ONLY(U16),
     FLOATS = ONLY(F32) | ONLY(F64),
-    ANY = INTEGERS | FLOATS | ONLY(F8E4) | ONLY(F8E5) | ONLY(F16) | ONLY(BF16)
+    ANY = INTEGERS | FLOATS | ONLY(F8E4) | ONLY(F8E5) | ONLY(F8B15) | ONLY(F16) | ONLY(BF16)
 };
 
 /* $0, $1 and $2 are the operands. Of their type, $t is the name, $w the width, $u the unsigned integer of that width,

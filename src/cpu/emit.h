@@ -163,6 +163,13 @@ void emit_shortcuts(Emitter *e, const Strip *strip, const Address *address);
 
 void emit_lanewise(Emitter *e, Ref ref);
 
+/* assembly.c */
+
+/* Writes a function for each piece of inline PTX. */
+void define_assembly(const Func *f, Text *out);
+/* The statement that runs one for the lane `lane`. */
+const char *assembly_call(Emitter *e, Ref ref);
+
 /* row.c */
 
 /* Whether a tile can be had before its strip comes, because none of it is from this nest. */

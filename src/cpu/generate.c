@@ -50,7 +50,11 @@ static void emit_scalar(Emitter *e, Ref ref)
     case OP_DOT:
     case OP_HISTOGRAM: *value = declare(e, *value, "%s[0]", buffer_name(e, e->plan.of[ref].buffer)); break;
     case OP_CARRIED:
-    case OP_RESULT: *value = declare(e, *value, "%s", slot_name(e, in->owner, in->index)); break;
+    case OP_RESULT:
+        *value = inst(e->f, in->owner)->op == OP_ASM
+                     ? declare(e, *value, "%s[0]", buffer_name(e, e->plan.of[ref].buffer))
+                     : declare(e, *value, "%s", slot_name(e, in->owner, in->index));
+        break;
     default:
         for (uint32_t i = 0; i < in->count; i++)
             operands[i] = *value_of(e, in->args[i]);
@@ -246,6 +250,7 @@ CpuCode generate_c(const Func *f, Isa isa)
     emit_stages(&e, &code);
     emit_function(&e, text_string(&e.code[0]));
 
+    define_assembly(f, &source);
     text_format(&source, "#define LANES %d\n\n%s\n%s\n", 1 << target->vector_bits, embedded_file("cpu/support/abi.h"),
                 embedded_file("cpu/support/types.h"));
     library_link(&e.library, e.code[0].chars, &source);

@@ -1,4 +1,4 @@
-/* The ops that visit a tile's lanes one at a time: look-ups in a tile, histograms, printing and assertions. */
+/* The ops that visit a tile's lanes one at a time: look-ups in a tile, histograms, printing, assertions and PTX. */
 #include "cpu/emit.h"
 
 static Value operand(Emitter *e, const Inst *in, uint32_t which)
@@ -65,6 +65,8 @@ void emit_lanewise(Emitter *e, Ref ref)
         *value_of(e, ref) = gather(e, e->plan.of[ref].table, operand(e, in, 1));
     else if (in->op == OP_HISTOGRAM)
         count_values(e, ref, operand(e, in, 0));
+    else if (in->op == OP_ASM)
+        for_each_lane(e, assembly_call(e, ref));
     else if (in->op == OP_PRINT)
         print(e, in);
     else

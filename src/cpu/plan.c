@@ -584,6 +584,25 @@ static void place_scalar(Planner *p, Ref ref)
     PUSH(p->job, stage_at(p, index)->scalars, ref);
 }
 
+static void place_assembly(Planner *p, Ref ref)
+{
+    const Inst *in = inst(p->f, ref);
+    int bits = lane_bits(p->f, ref);
+    IndexMap identity = map_identity(bits);
+
+    if (in->assembly.has_effect)
+        place_control(p, ref);
+    uint32_t index = place(p, ref, false, &identity);
+    for (Ref value = ref + 1; value <= ref + in->assembly.results; value++) {
+        p->plan->of[value].stage = index;
+        p->plan->of[value].buffer = add_buffer(p, inst(p->f, value)->elem, bits, identity, 2 * index);
+        if (!bits)
+            PUSH(p->job, stage_at(p, index)->scalars, value);
+    }
+    if (in->assembly.has_effect)
+        place_control(p, ref);
+}
+
 static void place_instruction(Planner *p, Ref ref)
 {
     const Func *f = p->f;
@@ -596,7 +615,7 @@ static void place_instruction(Planner *p, Ref ref)
     switch (in->op) {
     case OP_NOP: return;
     case OP_DOT: place_dot(p, ref); return;
-    case OP_ASM: fail_at(p->job, in->loc, "inline PTX cannot run on the CPU; use a GPU, or set EFT_DEVICE=sim");
+    case OP_ASM: place_assembly(p, ref); return;
     case OP_HISTOGRAM:
         place(p, ref, false, NULL);
         placement->buffer = add_buffer(p, I32, bits, identity, 2 * placement->stage);

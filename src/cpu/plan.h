@@ -100,7 +100,7 @@ int column_bit(const Plan *plan, const Buffer *buffer, const IndexMap *positions
 /* For the ops of lanewise.c. */
 static inline bool is_lanewise(Op op)
 {
-    return op == OP_GATHER || op == OP_HISTOGRAM || op == OP_PRINT || op == OP_ASSERT;
+    return op == OP_GATHER || op == OP_HISTOGRAM || op == OP_PRINT || op == OP_ASSERT || op == OP_ASM;
 }
 
 static inline Ref pointer_of(const Func *f, Ref access)

@@ -2,10 +2,10 @@
 #include "front/builtin.h"
 
 static const char *const module_names[] = {
-    [VOID] = "void",   [I1] = "int1",       [I8] = "int8",         [I16] = "int16",
-    [I32] = "int32",   [I64] = "int64",     [U8] = "uint8",        [U16] = "uint16",
-    [U32] = "uint32",  [U64] = "uint64",    [F8E4] = "float8e4nv", [F8E5] = "float8e5",
-    [F16] = "float16", [BF16] = "bfloat16", [F32] = "float32",     [F64] = "float64",
+    [VOID] = "void",       [I1] = "int1",           [I8] = "int8",     [I16] = "int16",     [I32] = "int32",
+    [I64] = "int64",       [U8] = "uint8",          [U16] = "uint16",  [U32] = "uint32",    [U64] = "uint64",
+    [F8E4] = "float8e4nv", [F8E5] = "float8e5",     [F16] = "float16", [BF16] = "bfloat16", [F32] = "float32",
+    [F64] = "float64",     [F8B15] = "float8e4b15",
 };
 
 const char *dtype_name(Elem elem)
@@ -114,11 +114,11 @@ const Native dtype_methods[] = {
     {"is_uint64", "self", call_is_among, ONLY(U64)},
     {"is_floating", "self", call_is_among, FROM_TO(F8E4, F64)},
     {"is_standard_floating", "self", call_is_among, FROM_TO(F16, F64)},
-    {"is_fp8", "self", call_is_among, FROM_TO(F8E4, F8E5)},
+    {"is_fp8", "self", call_is_among, FROM_TO(F8E4, F8B15)},
     {"is_fp8e4nv", "self", call_is_among, ONLY(F8E4)},
     {"is_fp8e5", "self", call_is_among, ONLY(F8E5)},
     {"is_fp8e4b8", "self", call_is_among, 0},
-    {"is_fp8e4b15", "self", call_is_among, 0},
+    {"is_fp8e4b15", "self", call_is_among, ONLY(F8B15)},
     {"is_fp8e5b16", "self", call_is_among, 0},
     {"is_fp16", "self", call_is_among, ONLY(F16)},
     {"is_bf16", "self", call_is_among, ONLY(BF16)},

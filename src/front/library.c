@@ -29,7 +29,7 @@ static const NativeTable native_tables[] = {
 
 /* Types of other vendors' hardware. Programs name them in tables and tests, so they exist, but nothing converts to
  * them. */
-static const char *const foreign_types[] = {"float8e4b8", "float8e5b16", "float8e4b15"};
+static const char *const foreign_types[] = {"float8e4b8", "float8e5b16"};
 
 static const struct {
     const char *module, *name;

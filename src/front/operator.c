@@ -21,7 +21,7 @@ Value change_sign(Compiler *c, Op op, Value x)
 {
     Elem elem = x.type.scalar;
 
-    if (elem != F8E4 && elem != F8E5)
+    if (!is_float(elem) || elem_width(elem) > 8)
         return elementwise(c, op, elem, &x, 1);
     Ref bits = ir_bitcast(c->f, x.ref, U8);
     bits =

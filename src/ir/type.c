@@ -4,11 +4,12 @@
 #include <string.h>
 
 const ElemInfo elem_info[] = {
-    [VOID] = {"void"},        [I1] = {"i1", 1},         [I8] = {"i8", 8},           [I16] = {"i16", 16},
-    [I32] = {"i32", 32},      [I64] = {"i64", 64},      [U8] = {"u8", 8},           [U16] = {"u16", 16},
-    [U32] = {"u32", 32},      [U64] = {"u64", 64},      [F8E4] = {"fp8e4nv", 8, 3}, [F8E5] = {"fp8e5", 8, 2},
-    [F16] = {"fp16", 16, 10}, [BF16] = {"bf16", 16, 7}, [F32] = {"fp32", 32, 23},   [F64] = {"fp64", 64, 52},
-    [PTR] = {"ptr", 64},
+    [VOID] = {"void"},        [I1] = {"i1", 1},           [I8] = {"i8", 8},
+    [I16] = {"i16", 16},      [I32] = {"i32", 32},        [I64] = {"i64", 64},
+    [U8] = {"u8", 8},         [U16] = {"u16", 16},        [U32] = {"u32", 32},
+    [U64] = {"u64", 64},      [F8E4] = {"fp8e4nv", 8, 3}, [F8E5] = {"fp8e5", 8, 2},
+    [F16] = {"fp16", 16, 10}, [BF16] = {"bf16", 16, 7},   [F32] = {"fp32", 32, 23},
+    [F64] = {"fp64", 64, 52}, [PTR] = {"ptr", 64},        [F8B15] = {"fp8e4b15", 8, 3},
 };
 
 const char *eft_scalar_name(eft_scalar scalar)
@@ -24,7 +25,7 @@ int64_t bits_to_integer(Elem elem, uint64_t bits)
 
 int exponent_bias(Elem elem)
 {
-    return (int)low_mask(elem_width(elem) - 2 - elem_info[elem].fraction);
+    return elem == F8B15 ? 15 : (int)low_mask(elem_width(elem) - 2 - elem_info[elem].fraction);
 }
 
 static uint64_t infinity_bits(Elem elem)
@@ -40,7 +41,7 @@ double bits_to_real(Elem elem, uint64_t bits)
     double real;
 
     /* e4m3 has no infinity, and a single NaN. */
-    if (elem == F8E4 ? magnitude == all : magnitude >= infinity_bits(elem))
+    if (elem == F8E4 ? magnitude == all : elem != F8B15 && magnitude >= infinity_bits(elem))
         real = magnitude == infinity_bits(elem) ? INFINITY : NAN;
     else
         real = ldexp((double)((magnitude & low_mask(fraction)) | (uint64_t)(exponent > 0) << fraction),
@@ -52,7 +53,7 @@ uint64_t real_to_bits(Elem elem, double real)
 {
     int fraction = elem_info[elem].fraction, bias = exponent_bias(elem);
     uint64_t all = low_mask(elem_width(elem) - 1), sign = signbit(real) ? all + 1 : 0;
-    uint64_t largest = elem == F8E4 ? all - 1 : infinity_bits(elem) - (elem == F8E5);
+    uint64_t largest = elem == F8E4 || elem == F8B15 ? all - 1 : infinity_bits(elem) - (elem == F8E5);
 
     if (isnan(real))
         return elem_width(elem) == 8 ? all : sign | infinity_bits(elem) | UINT64_C(1) << (fraction - 1);

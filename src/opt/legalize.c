@@ -18,13 +18,13 @@ static Ref with(Func *f, Op op, Ref x, int64_t constant)
 
 static Ref convert(Rewrite *rw, Ref x, Elem to);
 
-static bool converts_byte_floats(const Rewrite *rw)
+static bool converts_byte_floats(const Rewrite *rw, Elem elem)
 {
     const GpuTarget *target = rw->state;
-    return target->capability >= 90;
+    return target->capability >= 90 && elem != F8B15;
 }
 
-/* Both kinds fit in an f16: e5m2 is its upper byte, and e4m3 is off by a power of two. */
+/* Every kind fits in an f16: e5m2 is its upper byte, e4b15 has its bias, and e4m3 is off by a power of two. */
 static Ref widen_byte_float(Rewrite *rw, Ref x)
 {
     Func *f = rw->to;
@@ -32,10 +32,12 @@ static Ref widen_byte_float(Rewrite *rw, Ref x)
 
     if (inst(f, x)->elem == F8E5)
         return ir_cast(f, ir_bitcast(f, with(f, OP_SHL, byte, 8), F16), F32);
-    if (converts_byte_floats(rw))
+    if (converts_byte_floats(rw, inst(f, x)->elem))
         return ir_cast(f, ir_cast(f, x, F16), F32);
     Ref magnitude = with(f, OP_AND, byte, 0x7f), sign = with(f, OP_SHL, with(f, OP_AND, byte, 0x80), 8);
     Ref scaled = ir_cast(f, ir_bitcast(f, ir_binary(f, OP_OR, sign, with(f, OP_SHL, magnitude, 7)), F16), F32);
+    if (inst(f, x)->elem == F8B15)
+        return scaled;
     return ir_select(f, with(f, OP_EQ, magnitude, 0x7f), ir_real_like(f, scaled, NAN),
                      with(f, OP_MUL, scaled, 1 << (exponent_bias(F16) - exponent_bias(F8E4))));
 }
@@ -91,7 +93,7 @@ static Ref convert_to_narrow_float(Rewrite *rw, Ref x, Elem to)
     if (to == BF16 && is_integer(inst(f, x)->elem) && elem_width(inst(f, x)->elem) >= 32)
         x = round_to_odd_f64(f, x);
     x = inst(f, x)->elem == F64 ? round_to_odd_f32(f, x) : convert(rw, x, F32);
-    return elem_width(to) == 8 && !converts_byte_floats(rw) ? narrow_to_byte_float(f, x, to) : ir_cast(f, x, to);
+    return elem_width(to) == 8 && !converts_byte_floats(rw, to) ? narrow_to_byte_float(f, x, to) : ir_cast(f, x, to);
 }
 
 static Ref convert(Rewrite *rw, Ref x, Elem to)
@@ -156,7 +158,7 @@ static Ref visit(Rewrite *rw, Ref ref)
         return convert(rw, new_arg(rw, ref, 0), in->elem);
     if (op_is(in->op, ELEMENTWISE) && in->op != OP_BITCAST && is_narrow_float(operand))
         return compute_narrow(rw, ref);
-    if (in->op == OP_DOT && (operand == F8E4 || operand == F8E5))
+    if (in->op == OP_DOT && is_float(operand) && elem_width(operand) == 8)
         return ir_dot(rw->to, convert(rw, new_arg(rw, ref, 0), F16), convert(rw, new_arg(rw, ref, 1), F16),
                       new_arg(rw, ref, 2), in->precision);
     if (in->op == OP_REDUCE || in->op == OP_SCAN)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = [
     *("constexpr", "dtype", "pointer_type", "tensor", "const", "PropagateNan", "void", "pi32_t"),
     *("int1", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float8e4nv", "float8e5", "float16", "bfloat16", "float32", "float64"),
+    *("float8e4nv", "float8e5", "float8e4b15", "float16", "bfloat16", "float32", "float64"),
 ]
 
 
@@ -113,6 +113,7 @@ _SCALARS: dict[str, tuple[int, ...]] = {
     **{f"{kind}{width}": (width,) for kind in ("int", "uint") for width in (8, 16, 32, 64)},
     "fp8e4nv": (8, 3, 7),
     "fp8e5": (8, 2, 15),
+    "fp8e4b15": (8, 3, 15),
     "fp16": (16, 10, 15),
     "bf16": (16, 7, 127),
     "fp32": (32, 23, 127),
@@ -126,7 +127,7 @@ class dtype:
     SINT_TYPES = ["int8", "int16", "int32", "int64"]
     UINT_TYPES = ["int1", "uint8", "uint16", "uint32", "uint64"]
     STANDARD_FP_TYPES = ["fp16", "bf16", "fp32", "fp64"]
-    FP_TYPES = ["fp8e4nv", "fp8e5", *STANDARD_FP_TYPES]
+    FP_TYPES = ["fp8e4nv", "fp8e5", "fp8e4b15", *STANDARD_FP_TYPES]
 
     def __init__(self, name: str) -> None:
         if name not in _SCALARS:
@@ -223,7 +224,7 @@ class pointer_type(dtype):
 
 _dtypes = [dtype(name) for name in _SCALARS]
 void, int1, int8, int16, int32, int64, uint8, uint16, uint32, uint64 = _dtypes[:10]
-float8e4nv, float8e5, float16, bfloat16, float32, float64 = _dtypes[10:]
+float8e4nv, float8e5, float8e4b15, float16, bfloat16, float32, float64 = _dtypes[10:]
 pi32_t = pointer_type(int32)
 
 
