@@ -130,3 +130,20 @@ def test_programs_wait_for_earlier_ones(launch):
     turn, chain = np.zeros(1, np.int32), np.zeros(25, np.int32)
     launch(kernel, (24,), turn, chain)
     np.testing.assert_array_equal(chain[1:], np.arange(24).cumsum())
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int64])
+def test_programs_pass_a_message_with_atomic_stores_and_polls(launch, dtype):
+    @eft.jit
+    def kernel(flags, data, timed_out):
+        pid, lanes = tl.program_id(0), tl.arange(0, 256)
+        tl.atomic_poll(flags + pid, 7)
+        tl.store(data + lanes, tl.load(data + 255 - lanes) + tl.atomic_load(flags + pid, scope="sys"))
+        tl.atomic_store(flags + pid + 1, 7)
+        if pid == 0:
+            tl.store(timed_out + lanes, ~tl.atomic_poll(flags + lanes * 0, 7 + lanes % 2, "relaxed", timeout_ns=1000))
+
+    flags, data, timed_out = np.array([7] + [0] * 5, dtype), np.arange(256), np.zeros(256, bool)
+    launch(kernel, (5,), flags, data, timed_out)
+    np.testing.assert_array_equal(data, np.arange(256)[::-1] + 35)
+    np.testing.assert_array_equal(timed_out, np.arange(256) % 2)

@@ -127,3 +127,20 @@ def test_booleans_are_bytes_in_memory(launch):
     launch(kernel, (1,), flags.view(np.bool_), np.array([2, 0.5, 256, 1], np.float32), out)
     assert out.tolist() == [0, 1, 1, 1]
     assert flags.tolist() == [2, 0, 0, 1]
+
+
+def test_every_float8e4b15_widens_exactly_and_comes_back(launch):
+    @eft.jit
+    def kernel(codes, wide):
+        at = tl.arange(0, 256)
+        values = tl.load(codes + at).to(tl.float8e4b15, bitcast=True).to(tl.float32)
+        tl.store(wide + at, values)
+        tl.store(codes + at, (values * 1.01).to(tl.float8e4b15).to(tl.uint8, bitcast=True))
+
+    every, wide = np.arange(256), np.zeros(256, np.float32)
+    codes = every.astype(np.uint8)
+    launch(kernel, (1,), codes, wide)
+    exponent, fraction = every >> 3 & 15, every & 7
+    magnitude = (fraction / 8 + (exponent > 0)) * 2.0 ** (np.maximum(exponent, 1) - 15)
+    np.testing.assert_array_equal(wide, np.where(every < 128, magnitude, -magnitude))
+    np.testing.assert_array_equal(codes, every - (every % 128 == 127))

@@ -134,3 +134,53 @@ def test_attention_feeds_one_product_to_the_next(launch, warps):
     launch(kernel, (1,), q, k, v, out, num_warps=warps)
     weights = np.exp(exact(q) @ exact(k).T / 8)
     np.testing.assert_allclose(out, weights / weights.sum(1, keepdims=True) @ exact(v), atol=5e-3)
+
+
+@eft.jit
+def square_product(a, b, c, PRECISION: tl.constexpr):
+    at = tl.arange(0, 32 * 32).reshape(32, 32)
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at), input_precision=PRECISION))
+
+
+@pytest.mark.parametrize("precision, error", [("bf16x3", 2**-15), ("bf16x6", 2**-21), ("tf32x3", 2**-20)])
+@pytest.mark.parametrize("by_environment", [False, True])
+def test_products_of_parts(launch, monkeypatch, precision, error, by_environment):
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 32, 32)).astype(np.float32)
+    a[3, 4], c = np.inf, np.zeros((32, 32), np.float32)
+    monkeypatch.setenv("TRITON_F32_DEFAULT", precision if by_environment else "tf32")
+    launch(eft.jit(square_product.fn), (1,), a, b, c, None if by_environment else precision)
+    np.testing.assert_allclose(c, a.astype(float) @ b.astype(float), error)
+
+
+FORMATS = {
+    "e4m3": ml_dtypes.float8_e4m3fn,
+    "e5m2": ml_dtypes.float8_e5m2,
+    "bf16": ml_dtypes.bfloat16,
+    "fp16": np.float16,
+}
+
+
+@pytest.mark.parametrize(
+    "left, right, along_k",
+    [("e2m1", "e4m3", True), ("e5m2", "e2m1", False), ("bf16", "e2m1", True), ("e4m3", "fp16", True)],
+)
+def test_dot_scaled(launch, left, right, along_k):
+    @eft.jit
+    def kernel(arrays, SHAPES: tl.constexpr, LEFT: tl.constexpr, RIGHT: tl.constexpr, ALONG_K: tl.constexpr, c):
+        a, a_scale, b, b_scale = [tl.load(x + tl.arange(0, m * n).reshape(m, n)) for x, (m, n) in zip(arrays, SHAPES)]
+        product = tl.dot_scaled(a, a_scale, LEFT, b.T, b_scale if RIGHT != "fp16" else None, RIGHT, rhs_k_pack=ALONG_K)
+        tl.store(c + tl.arange(0, 256).reshape(16, 16), product)
+
+    def operand(format, along_k):
+        codes, scale = rng.integers(0, 16, (16, 64), np.uint8), rng.integers(125, 130, (16, 2), np.uint8)
+        values = codes.view(ml_dtypes.float4_e2m1fn).astype(float)
+        packed = codes[:, ::2] | codes[:, 1::2] << 4 if along_k else codes[::2] | codes[1::2] << 4
+        stored = packed if format == "e2m1" else values.astype(FORMATS[format])
+        return stored, scale, values * (1 if format == "fp16" else np.repeat(2 ** (scale - 127.0), 32, 1))
+
+    rng, c = np.random.default_rng(0), np.zeros((16, 16), np.float32)
+    (*first, a), (*second, b) = operand(left, True), operand(right, along_k)
+    first[1][5, 0], a[5] = 255, np.nan
+    arrays = (*first, *second)
+    launch(kernel, (1,), arrays, tuple(x.shape for x in arrays), left, right, along_k, c)
+    np.testing.assert_array_equal(c, a @ b.T)

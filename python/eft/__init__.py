@@ -17,6 +17,7 @@ from .errors import (
     ToolError,
     TritonError,
 )
+from .language.core import must_use_result
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ __all__ = [
     "install",
     "jit",
     "language",
+    "must_use_result",
     "next_power_of_2",
     "reinterpret",
     "set_allocator",

@@ -18,6 +18,7 @@ class Aggregate(Record):
 
     _fields: tuple[str, ...]
     _constants: set[str]
+    _lineage: tuple[type, ...]  # itself and the aggregates that it extends
     _in_kernels: SimpleNamespace
 
     def __init__(self, /, *args: object, **keywords: object) -> None:
@@ -72,7 +73,9 @@ def aggregate(cls: type) -> type:
         "_constants": {name for name, annotation in annotations.items() if "constexpr" in str(annotation)},
         "_in_kernels": SimpleNamespace(**methods),
     }
-    return type(cls.__name__, (*bases, Aggregate), own)
+    made: Any = type(cls.__name__, (*bases, Aggregate), own)
+    made._lineage = made.__mro__[: made.__mro__.index(Aggregate)]
+    return made  # type: ignore[no-any-return]
 
 
 def aggregate_replace(instance: Aggregate, /, **changes: object) -> Aggregate:

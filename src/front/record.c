@@ -31,7 +31,7 @@ bool is_record_of(Compiler *c, Value value, Value class)
     if (value.kind != V_RECORD || value.items[0].kind != V_OBJECT)
         return value.kind == V_RECORD && is_identical(value.items[0], class);
 
-    Value ancestors = host_attribute(c, value.items[0], "__mro__");
+    Value ancestors = host_attribute(c, value.items[0], "_lineage");
     for (uint32_t i = 0; i < ancestors.count; i++)
         if (is_identical(ancestors.items[i], class))
             return true;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _operator
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,9 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     *("constexpr", "dtype", "pointer_type", "tensor", "const", "PropagateNan", "void", "pi32_t"),
+    *("get_int_dtype", "str_to_ty", "TRITON_MAX_TENSOR_NUMEL"),
     *("int1", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float8e4nv", "float8e5", "float8e4b15", "float16", "bfloat16", "float32", "float64"),
 ]
+
+TRITON_MAX_TENSOR_NUMEL = 1 << 20
 
 
 class Builtin:
@@ -90,6 +94,9 @@ class constexpr:
 
 def unwrap(value: object) -> object:
     return value.value if isinstance(value, constexpr) else value
+
+
+_unwrap_if_constexpr = unwrap
 
 
 def _forward_operators() -> None:
@@ -233,6 +240,17 @@ def dtype_of(scalar: int, indirection: int) -> dtype:
     return pointer_type(dtype_of(scalar, indirection - 1)) if indirection else _dtypes[scalar]
 
 
+def get_int_dtype(bitwidth: int, signed: bool) -> dtype:
+    return int1 if bitwidth == 1 else dtype(f"{'int' if signed else 'uint'}{unwrap(bitwidth)}")
+
+
+def str_to_ty(name: str, constant: object = None) -> dtype:
+    """From a signature's spelling, as "*fp32" or "u8"."""
+    if name.startswith("*"):
+        return pointer_type(str_to_ty(name[1:].removeprefix("k")), const=name.startswith("*k"))
+    return get_int_dtype(int(name[1:]), name[0] == "i") if name[0] in "iu" and name[1:].isdigit() else dtype(name)
+
+
 class tensor:
     """As an annotation, marks a run-time value: a scalar or a tile."""
 
@@ -246,3 +264,18 @@ class PropagateNan:
 
     NONE = constexpr("none")
     ALL = constexpr("all")
+
+
+def must_use_result(function: Any, message: str | None = None) -> Any:
+    """Triton's mark for a function whose result must not be dropped, with or without a message. Eft does not check."""
+    return must_use_result if isinstance(function, str) else function
+
+
+def __getattr__(name: str) -> Any:
+    """Triton defines most of the language in this module. Its builtins are compiled here like any other function."""
+    package = sys.modules["eft"]
+    if name in ("builtin", "_aggregate"):
+        return package.jit if name == "builtin" else package.aggregate
+    if name.startswith("_") or name not in vars(package.language):
+        raise AttributeError(f"the language has no attribute {name!r}")
+    return vars(package.language)[name]
