@@ -175,3 +175,19 @@ def test_a_remainder_that_changes_nothing_is_dropped(launch, M, N, remainders):
     compiled = launch(wrapped_product, (eft.cdiv(M, 32) * eft.cdiv(N, 32),), a, b, c, M, N, 2)
     np.testing.assert_array_equal(c, a.astype(np.float32) @ b.astype(np.float32))
     assert sum(" rem " in line and "[" in line for line in compiled.asm["ir"].splitlines()) == remainders
+
+
+@eft.jit
+def sum_in_blocks(x, out, n):
+    total = tl.zeros((256,), tl.int32)
+    for start in range(0, n, 256):
+        total += tl.load(x + start + tl.arange(0, 256), mask=start + tl.arange(0, 256) < n)
+    tl.store(out, tl.sum(total))
+
+
+def test_a_loop_of_one_round_is_no_loop(launch):
+    out = np.zeros(1, np.int32)
+    for n in 255, 257, 0, 256, 512, -256:
+        compiled = launch(sum_in_blocks, (1,), np.arange(600, dtype=np.int32), out, n)
+        assert out[0] == sum(range(n))
+        assert (" for " in compiled.asm["ir"]) != (0 < n <= 256)

@@ -23,7 +23,8 @@ static const char *opcode_for(const Kernel *k, const Inst *in)
 
     if (access.is_volatile)
         return in->op == OP_LOAD ? "ld.volatile.global" : "st.volatile.global";
-    bool is_constant = in->op == OP_LOAD && access.caching != CACHE_CV && is_read_only(k, in->args[ACCESS_POINTER]);
+    bool is_constant = in->op == OP_LOAD && !access.is_early && access.caching != CACHE_CV &&
+                       is_read_only(k, in->args[ACCESS_POINTER]);
     return job_format(k->job, "%s.global%s%s%s", in->op == OP_LOAD ? "ld" : "st", caching[access.caching],
                       is_constant ? ".nc" : "", access.caching ? "" : eviction[access.eviction]);
 }

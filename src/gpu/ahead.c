@@ -9,7 +9,7 @@
 #include "opt/rewrite.h"
 
 enum {
-    MAX_UNROLL_BITS = 2,
+    MAX_UNROLL_BITS = 4,
     MAX_UNROLLED_SIZE = 320, /* about so many instructions of a thread */
     GPU_REGISTER_BITS = 25,  /* log2 of the bytes in all of a large GPU's registers */
     MAX_THREAD_BYTES = 640,
@@ -68,7 +68,8 @@ static Loop plan_loop(const Kernel *k, bool *is_early, Ref region, size_t room)
             PUSH(k->job, loop.loads, ref);
             bytes += (size_t)elem_size(inst(f, ref)->elem) << MAX(lane_bits(f, ref) - k->thread_bits, 0);
         }
-    while (loop.unroll_bits < MAX_UNROLL_BITS && size << (loop.unroll_bits + 1) <= MAX_UNROLLED_SIZE &&
+    int limit = MIN(bit_length(k->facts[trip_count(f, region)].high - 1), MAX_UNROLL_BITS);
+    while (loop.unroll_bits < limit && size << (loop.unroll_bits + 1) <= MAX_UNROLLED_SIZE &&
            bytes << (loop.unroll_bits + 1) <= room + bytes)
         loop.unroll_bits++;
     return bytes <= room ? loop : (Loop){0};
@@ -96,8 +97,10 @@ static Rewrite start_round(const Rewrite *outer, const Loop *loop, Ref number, R
         rw.to->loc = in->loc;
         if (ahead->is_early[ref] && in->op == OP_LOAD) {
             Ref mask = ir_binary(rw.to, OP_AND, new_arg(&rw, ref, ACCESS_MASK), ir_broadcast(rw.to, is_due, in->shape));
+            Access access = in->access;
+            access.is_early = true;
             rw.map[ref] =
-                ir_load(rw.to, new_arg(&rw, ref, ACCESS_POINTER), mask, new_arg(&rw, ref, ACCESS_VALUE), in->access);
+                ir_load(rw.to, new_arg(&rw, ref, ACCESS_POINTER), mask, new_arg(&rw, ref, ACCESS_VALUE), access);
         } else if (ahead->is_early[ref]) {
             rw.map[ref] = rewrite_copy(&rw, ref);
         }

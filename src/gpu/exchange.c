@@ -78,7 +78,7 @@ static Tile through_shared_memory(Kernel *k, Tile tile, const Layout *to)
     Tile moved = new_tile(k, *to);
 
     for (; size > MAX_BUFFER && staying != rounds; size /= 2)
-        rounds |= 1U << (bit_length(staying & ~rounds) - 1);
+        rounds |= (uint32_t)(UINT64_C(1) << bit_length(staying & ~rounds) >> 1);
     for (uint32_t round = 0; round < 1U << count_ones(rounds); round++) {
         uint32_t index = scatter_bits(round, rounds);
         Layout part = layout_fixing(to, rounds, index);

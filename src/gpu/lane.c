@@ -72,6 +72,8 @@ static Ref cast(Kernel *k, Ref x, Elem to, const Affine *facts)
         return narrow_to_byte_float(k, x, to);
     if (from == F8E4)
         return widen_byte_float(k, x);
+    if (from == BF16 && to == F32)
+        return widen_bfloat16(k, x);
     if (to == BF16 && k->capability < 80)
         return round_to_bfloat16(k, x);
     /* Only the conversion from f32 to 32 bits turns NaN into 0. */

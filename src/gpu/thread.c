@@ -69,6 +69,19 @@ static Ref as_unsigned(Kernel *k, Ref x)
     return ir_bitcast(k->thread, x, integer_elem(elem_width(inst(k->thread, x)->elem), false));
 }
 
+static const char *const LANE_OF_WORD[2][4] = {
+    {"bfe.u32 $0, $1, 0, 8;", "bfe.u32 $0, $1, 8, 8;", "bfe.u32 $0, $1, 16, 8;", "shr.u32 $0, $1, 24;"},
+    {"and.b32 $0, $1, 65535;", "shr.u32 $0, $1, 16;"},
+};
+static const char *const HALF_OF_WORD[2] = {"mov.b32 {$0, _}, $1;", "mov.b32 {_, $0}, $1;"};
+
+static const char *lane_text(Elem elem, int position)
+{
+    return elem == F16 ? HALF_OF_WORD[position] : LANE_OF_WORD[elem_size(elem) > 1][position];
+}
+
+static const char *const WIDE_BFLOAT16[2] = {"shl.b32 $0, $1, 16;", "and.b32 $0, $1, -65536;"};
+
 static const char *const TO_BYTE_FLOAT[][2] = {
     {"{\n.reg .b16 pair;\ncvt.rn.satfinite.e4m3x2.f32 pair, 0f00000000, $1;\ncvt.u32.u16 $0, pair;\n}",
      "cvt.rn.satfinite.e4m3x2.f32 $0, $2, $1;"},
@@ -93,6 +106,17 @@ static Ref byte_float_pair(Kernel *k, const Ref *lanes)
     return pure_ptx(k, F16, texts[1], low->args[0], high->args[0]);
 }
 
+/* The lane of type `elem` that an f32 was widened from, or 0. */
+static Ref before_widening(Kernel *k, Ref wide, Elem elem)
+{
+    const Inst *in = inst(k->thread, wide);
+
+    for (int position = 0; position < 2 && elem == BF16; position++)
+        if (in->op == OP_PURE_ASM && in->assembly.text == WIDE_BFLOAT16[position])
+            return pure_ptx(k, BF16, lane_text(BF16, position), in->args[0], 0);
+    return in->op == OP_CAST && inst(k->thread, in->args[0])->elem == elem ? in->args[0] : 0;
+}
+
 /* Two lanes that were widened, combined and rounded back need not have been widened: the result is the same. */
 static Ref compute_pair(Kernel *k, Elem elem, const Inst *low, const Inst *high)
 {
@@ -105,12 +129,9 @@ static Ref compute_pair(Kernel *k, Elem elem, const Inst *low, const Inst *high)
 
     if (low->op != high->op || low->op < OP_ADD || low->op > OP_MUL || (elem == BF16 && k->capability < 90))
         return 0;
-    for (int i = 0; i < 4; i++) {
-        const Inst *wide = inst(k->thread, (i % 2 ? high : low)->args[i / 2]);
-        if (wide->op != OP_CAST || inst(k->thread, wide->args[0])->elem != elem)
+    for (int i = 0; i < 4; i++)
+        if (!(narrow[i / 2][i % 2] = before_widening(k, (i % 2 ? high : low)->args[i / 2], elem)))
             return 0;
-        narrow[i / 2][i % 2] = wide->args[0];
-    }
     Ref left = pack(k, narrow[0], 2).values[0];
     return pure_ptx(k, U32, texts[low->op][elem == BF16], left, pack(k, narrow[1], 2).values[0]);
 }
@@ -140,17 +161,6 @@ static Ref pack_word(Kernel *k, Elem word, const Ref *lanes, int count)
     return ir_cast(f, packed, word);
 }
 
-static const char *const LANE_OF_WORD[2][4] = {
-    {"bfe.u32 $0, $1, 0, 8;", "bfe.u32 $0, $1, 8, 8;", "bfe.u32 $0, $1, 16, 8;", "shr.u32 $0, $1, 24;"},
-    {"and.b32 $0, $1, 65535;", "shr.u32 $0, $1, 16;"},
-};
-static const char *const HALF_OF_WORD[2] = {"mov.b32 {$0, _}, $1;", "mov.b32 {_, $0}, $1;"};
-
-static const char *lane_text(Elem elem, int position)
-{
-    return elem == F16 ? HALF_OF_WORD[position] : LANE_OF_WORD[elem_size(elem) - 1][position];
-}
-
 /* Where in its word `*lane` is. If it was unpacked, it becomes that word. */
 static int find_word(const Kernel *k, Ref *lane)
 {
@@ -162,6 +172,14 @@ static int find_word(const Kernel *k, Ref *lane)
             return position;
         }
     return 0;
+}
+
+Ref widen_bfloat16(Kernel *k, Ref x)
+{
+    Ref word = x;
+    int position = find_word(k, &word);
+
+    return word == x ? ir_cast(k->thread, x, F32) : pure_ptx(k, F32, WIDE_BFLOAT16[position], word, 0);
 }
 
 Ref widen_byte_float(Kernel *k, Ref x)

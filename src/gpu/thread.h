@@ -45,9 +45,10 @@ Words words_for(Elem elem, int count);
 Words pack(Kernel *k, const Ref *lanes, int count);
 void unpack(Kernel *k, const Words *words, Elem elem, Ref *lanes, int count);
 
-/* f32 to an 8-bit float, and e4m3 to f16. The instructions take two lanes, and do where lanes share a word. */
+/* Casts that work on whole words where lanes share them: f32 to an 8-bit float, e4m3 to f16, and bf16 to f32. */
 Ref narrow_to_byte_float(Kernel *k, Ref x, Elem to);
 Ref widen_byte_float(Kernel *k, Ref x);
+Ref widen_bfloat16(Kernel *k, Ref x);
 
 /* A load or store of words. `predicate` may be the constant 1. A load keeps what `words` held where it is false. */
 typedef struct Transfer {

@@ -46,6 +46,7 @@ typedef struct Access {
     uint8_t caching, eviction;
     uint8_t atomic, ordering, scope;
     bool is_volatile;
+    bool is_early; /* a back end has started this load ahead of time, and wants it to stay there */
 } Access;
 
 /* The operands of LOAD, STORE and ATOMIC. */

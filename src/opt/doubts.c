@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-typedef enum Verdict { UNPROVED, NATURAL, BELOW_DIVISOR } Verdict;
+typedef enum Verdict { UNPROVED, NATURAL, BELOW_DIVISOR, ONE_ROUND } Verdict;
+typedef enum Origin { UNKNOWN, FROM_GRID, FROM_ARGUMENTS } Origin;
 
 enum { VERDICT_BITS = 2, MAX_DOUBTS = 8 * sizeof(Verdicts) / VERDICT_BITS };
 
@@ -15,26 +16,21 @@ typedef struct Inquiry {
     uint8_t *places; /* for each value: 1 + its step */
     LIST(DoubtStep) steps;
     LIST(Ref) doubts;
-    bool drops_remainders;
+    bool has_dot;
 } Inquiry;
 
-static bool is_division(const Func *f, Ref ref)
-{
-    const Inst *in = inst(f, ref);
-    return (in->op == OP_DIV || in->op == OP_REM) && is_signed(in->elem) && lane_bits(f, ref) > 0;
-}
-
 /* An argument that may not select variants is never natural. */
-static bool launch_knows(const Func *f, const bool *is_known, const Inst *in)
+static Origin find_origin(const Func *f, const Origin *origins, const Inst *in)
 {
-    if (in->elem != I32 && in->elem != I64)
-        return false;
+    Origin origin = in->op == OP_PROGRAM_ID || in->op == OP_PROGRAM_COUNT ? FROM_GRID : FROM_ARGUMENTS;
+    bool is_arithmetic = op_is(in->op, ELEMENTWISE) || in->op == OP_VIEW || (op_is(in->op, PURE) && !in->count);
+
+    if (!is_arithmetic || !is_integer(in->elem) || elem_width(in->elem) < 32 ||
+        (in->op == OP_PARAM && !f->params.items[in->index].is_natural))
+        return UNKNOWN;
     for (uint32_t i = 0; i < in->count; i++)
-        if (!is_known[in->args[i]])
-            return false;
-    if (in->op == OP_PARAM)
-        return f->params.items[in->index].is_natural;
-    return op_is(in->op, ELEMENTWISE) || in->op == OP_VIEW || (op_is(in->op, PURE) && !in->count);
+        origin = MIN(origin, origins[in->args[i]]);
+    return origin;
 }
 
 /* Returns 1 + the step that has the range of `ref`, or 0 if there is no room for it. */
@@ -45,7 +41,7 @@ static uint8_t add_step(Inquiry *q, Ref ref, int depth)
 
     if (q->places[ref] || depth > MAX_DOUBT_STEPS)
         return q->places[ref];
-    if (in->op == OP_VIEW || in->op == OP_MULTIPLE_OF)
+    if (in->op == OP_VIEW)
         return q->places[ref] = add_step(q, in->args[0], depth + 1);
     if (in->op == OP_CONST || in->op == OP_IOTA)
         step = (DoubtStep){OP_CONST, in->elem, .low = q->facts[ref].low, .high = q->facts[ref].high};
@@ -58,23 +54,34 @@ static uint8_t add_step(Inquiry *q, Ref ref, int depth)
     return q->places[ref] = (uint8_t)q->steps.count;
 }
 
-/* Dropping a remainder is worth a variant where it lets a dot's tiles be fetched whole. */
+/* A dot gains from losing a remainder, since its tiles can then be fetched whole, and other code from losing a loop.
+ * That may change the order of a reduction, so the grid has no say in it. */
+static bool is_doubt(Inquiry *q, Ref ref, Origin origin, bool counts_rounds)
+{
+    const Inst *in = inst(q->f, ref);
+    bool divides = (in->op == OP_DIV || in->op == OP_REM) && is_signed(in->elem) && lane_bits(q->f, ref) > 0;
+
+    if (divides ? origin == UNKNOWN : !counts_rounds || origin != FROM_ARGUMENTS || q->has_dot || !in->count)
+        return false;
+    q->facts = q->facts ?: analyze(q->f);
+    return !divides || q->facts[in->args[0]].low < 0 || q->facts[in->args[1]].low < 0 ||
+           (q->has_dot && in->op == OP_REM);
+}
+
 static Inquiry inquire(const Func *f)
 {
-    Inquiry q = {f};
-    bool *is_known = NEW_ARRAY(f->job, bool, f->insts.count);
+    Inquiry q = {f, .places = NEW_ARRAY(f->job, uint8_t, f->insts.count)};
+    Origin *origins = NEW_ARRAY(f->job, Origin, f->insts.count);
+    bool *counts_rounds = NEW_ARRAY(f->job, bool, f->insts.count);
 
-    for (Ref ref = 1; ref < f->insts.count; ref++)
-        q.drops_remainders |= inst(f, ref)->op == OP_DOT;
+    for (Ref ref = 1; ref < f->insts.count; ref++) {
+        q.has_dot |= inst(f, ref)->op == OP_DOT;
+        if (inst(f, ref)->op == OP_FOR)
+            counts_rounds[trip_count(f, ref)] = true;
+    }
     for (Ref ref = 1; ref < f->insts.count && q.doubts.count < MAX_DOUBTS; ref++) {
-        const Inst *in = inst(f, ref);
-        if (!(is_known[ref] = launch_knows(f, is_known, in)) || !is_division(f, ref))
-            continue;
-        if (!q.facts) {
-            q.facts = analyze(f);
-            q.places = NEW_ARRAY(f->job, uint8_t, f->insts.count);
-        }
-        if (q.facts[in->args[0]].low >= 0 && q.facts[in->args[1]].low >= 0 && !(q.drops_remainders && in->op == OP_REM))
+        origins[ref] = find_origin(f, origins, inst(f, ref));
+        if (!is_doubt(&q, ref, origins[ref], counts_rounds[ref]))
             continue;
         if (!add_step(&q, ref, 0))
             break;
@@ -87,7 +94,7 @@ static Inquiry inquire(const Func *f)
 Doubts find_doubts(const Func *f)
 {
     Inquiry q = inquire(f);
-    return (Doubts){q.steps.items, q.steps.count, q.drops_remainders};
+    return (Doubts){q.steps.items, q.steps.count, q.has_dot};
 }
 
 static Interval step_range(const DoubtStep *step, const Interval *ranges, const char *values, size_t stride,
@@ -104,6 +111,17 @@ static Interval step_range(const DoubtStep *step, const Interval *ranges, const 
     }
 }
 
+static Verdict judge(const DoubtStep *step, const Interval *ranges, Interval range, bool has_dot)
+{
+    if (!is_signed(step->elem))
+        return range.low == 1 && range.high == 1 ? ONE_ROUND : UNPROVED;
+
+    Interval dividend = ranges[step->left], divisor = ranges[step->right];
+    if (dividend.low < 0 || divisor.low < 0)
+        return UNPROVED;
+    return has_dot && step->op == OP_REM && dividend.high < divisor.low ? BELOW_DIVISOR : NATURAL;
+}
+
 Verdicts judge_doubts(const Doubts *doubts, const void *values, size_t stride, const int64_t *grid)
 {
     Interval ranges[MAX_DOUBT_STEPS + 1];
@@ -111,18 +129,15 @@ Verdicts judge_doubts(const Doubts *doubts, const void *values, size_t stride, c
 
     for (uint32_t i = 0, shift = 0; i < doubts->count; i++) {
         const DoubtStep *step = &doubts->steps[i];
-        int64_t highest = step->elem == I32 ? INT32_MAX : INT64_MAX;
+        int64_t highest = elem_width(step->elem) == 32 ? INT32_MAX : INT64_MAX;
         Interval range = ranges[i + 1] = step_range(step, ranges, values, stride, grid);
 
         /* What may wrap might yet be widened, so nothing is claimed from there on. */
-        if (range.low < -highest - 1 || range.high > highest)
+        if (range.low < (is_signed(step->elem) ? -highest - 1 : 0) || range.high > highest)
             break;
         if (!step->is_doubt)
             continue;
-        const Interval *dividend = &ranges[step->left], *divisor = &ranges[step->right];
-        bool is_below = doubts->drops_remainders && step->op == OP_REM && dividend->high < divisor->low;
-        if (dividend->low >= 0 && divisor->low >= 0)
-            verdicts |= (Verdicts)(is_below ? BELOW_DIVISOR : NATURAL) << shift;
+        verdicts |= (Verdicts)judge(step, ranges, range, doubts->has_dot) << shift;
         shift += VERDICT_BITS;
     }
     return verdicts;
@@ -132,9 +147,12 @@ static Ref visit(Rewrite *rw, Ref ref)
 {
     const Verdict *verdicts = rw->state;
 
-    if (verdicts[ref] == UNPROVED)
-        return rewrite_copy(rw, ref);
-    return verdicts[ref] == BELOW_DIVISOR ? new_arg(rw, ref, 0) : divide_naturals(rw, ref);
+    switch (verdicts[ref]) {
+    case NATURAL: return divide_naturals(rw, ref);
+    case BELOW_DIVISOR: return new_arg(rw, ref, 0);
+    case ONE_ROUND: return ir_const(rw->to, inst(rw->from, ref)->elem, SCALAR, 1);
+    default: return rewrite_copy(rw, ref);
+    }
 }
 
 const Func *apply_verdicts(const Func *f, Verdicts verdicts)

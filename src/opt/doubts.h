@@ -1,8 +1,8 @@
-/* Divisions of index tiles whose ranges only the launch knows, as in `(block * SIZE + arange(SIZE)) % n`.
+/* Questions about integers that follow from the arguments and the grid alone. Each launch works out their ranges, and
+ * what it finds selects the variant.
  *
- * Neighbouring lanes stay neighbours through such a division only if nothing is negative, and a remainder does nothing
- * at all if the dividend is below the divisor. Where the operands follow from the arguments and the grid alone, each
- * launch works out their ranges, and what it finds selects the variant. */
+ * Through `(block * SIZE + arange(SIZE)) % n`, neighbouring lanes stay neighbours only if nothing is negative, and the
+ * remainder does nothing at all if the dividend is below the divisor. And `range(0, n, SIZE)` often has one round. */
 #pragma once
 
 #include "ir/ir.h"
@@ -13,14 +13,14 @@ enum { MAX_DOUBT_STEPS = 96 };
 typedef struct DoubtStep {
     uint8_t op, elem;
     uint8_t left, right; /* earlier steps, counted from 1 */
-    bool is_doubt;
-    int64_t low, high; /* a constant's range, or in `low` the index of a Param or an axis */
+    bool is_doubt;       /* a signed division, or an unsigned count of rounds */
+    int64_t low, high;   /* a constant's range, or in `low` the index of a Param or an axis */
 } DoubtStep;
 
 typedef struct Doubts {
     const DoubtStep *steps;
     uint32_t count;
-    bool drops_remainders;
+    bool has_dot;
 } Doubts;
 
 /* Two bits for each doubt, in order. */

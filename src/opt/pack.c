@@ -9,6 +9,7 @@
 
 enum {
     PACKED_LANE_BITS = 10, /* what a packed program's largest tile grows to */
+    LOOPING_LANE_BITS = 7, /* or with loops, where each lane may need a cache line of its own throughout */
     STEADY_PACK_BITS = 4
 };
 
@@ -307,9 +308,9 @@ const Func *pack_programs(const Func *f, const GpuTarget *target)
     }
 
     int limit = !folds_floats ? target->spare_program_bits : has_loops ? 0 : STEADY_PACK_BITS;
-    Packing p = {MIN(limit, PACKED_LANE_BITS - largest), NEW_ARRAY(f->job, bool, f->insts.count),
-                 NEW_ARRAY(f->job, bool, f->insts.count), NEW_ARRAY(f->job, Ref, f->insts.count),
-                 NEW_ARRAY(f->job, Ref, f->insts.count)};
+    Packing p = {MIN(limit, (has_loops ? LOOPING_LANE_BITS : PACKED_LANE_BITS) - largest),
+                 NEW_ARRAY(f->job, bool, f->insts.count), NEW_ARRAY(f->job, bool, f->insts.count),
+                 NEW_ARRAY(f->job, Ref, f->insts.count), NEW_ARRAY(f->job, Ref, f->insts.count)};
     if (p.bits <= 0)
         return f;
     find_parents(f, p.parent);
