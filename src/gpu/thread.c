@@ -77,7 +77,7 @@ static const char *const HALF_OF_WORD[2] = {"mov.b32 {$0, _}, $1;", "mov.b32 {_,
 
 static const char *lane_text(Elem elem, int position)
 {
-    return elem == F16 ? HALF_OF_WORD[position] : LANE_OF_WORD[elem_size(elem) > 1][position];
+    return elem == F16 ? HALF_OF_WORD[position % 2] : LANE_OF_WORD[elem_size(elem) > 1][position];
 }
 
 static const char *const WIDE_BFLOAT16[2] = {"shl.b32 $0, $1, 16;", "and.b32 $0, $1, -65536;"};

@@ -283,10 +283,10 @@ static const Func *build(Packing *p, const Func *f, bool is_count_aligned)
 
 static bool can_pack(const Inst *in)
 {
-    bool is_control = op_is(in->op, OPENS) || is_jump(in->op) || (in->count == 0 && in->op != OP_NATIVE);
-    bool is_plain = op_is(in->op, ELEMENTWISE) || is_access(in->op) || in->op == OP_VIEW || is_fold(in->op);
-
-    return (is_control || is_plain) && in->op != OP_PRINT && in->shape.rank < MAX_RANK;
+    if (in->shape.rank == MAX_RANK || in->op == OP_ASM || in->op == OP_PRINT)
+        return false;
+    return in->count == 0 || op_is(in->op, ELEMENTWISE | OPENS) || in->op == OP_VIEW || is_access(in->op) ||
+           is_fold(in->op) || is_jump(in->op);
 }
 
 /* Packing changes the order in which floats are folded, and a program's result must not depend on how many others are
