@@ -65,6 +65,8 @@ def load(device, text):
 
 def run_case(device, name, *flags):
     """The launch, and what it wrote."""
+    if "wgmma" in name and device.capability() != 90:
+        pytest.skip("wgmma needs sm_90")
     launch = CASES[name]()
     out = np.zeros_like(launch.expected, order="C")
     arguments, shared = [launch.source.copy(), out, launch.n], launch.shared
@@ -223,6 +225,7 @@ def product(source, out):
     return Launch(2, 128, x.astype(source), 128, (x @ x[:, :64]).astype(out))
 
 
-CASES["triton_dot_f16"] = functools.partial(product, np.float16, np.float32)
-CASES["triton_dot_tf32"] = functools.partial(product, np.float32, np.float32)
-CASES["triton_dot_s8"] = functools.partial(product, np.int8, np.int32)
+for family in "dot", "wgmma":
+    CASES[f"triton_{family}_f16"] = functools.partial(product, np.float16, np.float32)
+    CASES[f"triton_{family}_tf32"] = functools.partial(product, np.float32, np.float32)
+    CASES[f"triton_{family}_s8"] = functools.partial(product, np.int8, np.int32)

@@ -148,6 +148,42 @@ def test_a_copy_takes_effect_at_its_wait(sim):
     assert out[1:, :3].tolist() == [[POISON] * 3, [0x1234, POISON, POISON], [0x1234, 0x34, POISON], [0x1234, 0x34, 0]]
 
 
+@pytest.mark.parametrize("swizzle, transposes", itertools.product(range(4), range(2)))
+def test_every_layout_of_a_warpgroup_product(device, swizzle, transposes):
+    """A's lines hold m or k, as in the manual's canonical layouts; B is the same matrix, read as its transpose."""
+    if device.capability() != 90:
+        pytest.skip("wgmma needs sm_90")
+    width, leading, strided = (16, 128, 64, 32)[swizzle], 4096 if swizzle else 8192, 1024
+    a = np.random.default_rng(swizzle).integers(-4, 5, (64, 16)).astype(np.float16)
+    line, along = np.indices(a.shape)[:: -1 if transposes else 1]
+    panel, group = (strided, leading) if transposes and not swizzle else (leading, strided)
+    at = line % 8 * width + line // 8 * group + 2 * along % width + 2 * along // width * panel
+    image = np.zeros(8192, np.float16)
+    image[(at ^ (at >> 7) % (width // 16) << 4) // 2] = a
+    sums = "{%r0, %r1, %r2, %r3, %r4, %r5, %r6, %r7}"
+    body = """.shared .align 1024 .b8 tile[16384]; mov.u32 %r8, tile; mad.lo.u32 %r9, %t, 128, %r8;
+    mad.wide.u32 %d0, %t, 128, image;"""
+    for i in range(0, 128, 16):
+        body += f"ld.global.v2.u64 {{%d2, %d3}}, [%d0+{i}]; st.shared.v2.u64 [%r9+{i}], {{%d2, %d3}};"
+    body += f"""fence.proxy.async; bar.sync 0; bfe.u32 %r8, %r8, 4, 14; cvt.u64.u32 %d1, %r8;
+    or.b64 %d1, %d1, {swizzle << 62 | strided << 28 | leading << 12}; wgmma.fence.sync.aligned;
+    wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 {sums}, %d1, %d1, 0, 1, -1, {transposes}, {transposes};
+    wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; mad.wide.u32 %d0, %t, 32, out;
+    st.global.v4.b32 [%d0], {{%r0, %r1, %r2, %r3}}; st.global.v4.b32 [%d0+16], {{%r4, %r5, %r6, %r7}};"""
+    out = np.zeros((4, 8, 4, 2, 2, 2), np.float32)  # warp, row, pair, block, half, column
+    device.load(kernel(body, "image out", "sm_90a")).launch("k", 1, 128, image, out)
+    np.testing.assert_array_equal(out.transpose(0, 4, 1, 3, 2, 5).reshape(64, 16), -(a @ a[:16].T))
+
+
+def test_a_product_reads_and_writes_at_its_wait(sim):
+    fill = "bar.sync 0; st.shared.u32 [%r8], {}; bar.sync 0;".format
+    body = f"""{CELLS} {fill(0)} mov.b32 %r1, 5; mov.b32 %r2, 5; mov.b32 %r3, 5; mov.b32 %r4, 5;
+    wgmma.mma_async.sync.aligned.m64n8k32.s32.s8.s8 {{%r1, %r2, %r3, %r4}}, 0, 0, 1; wgmma.commit_group.sync.aligned;
+    wgmma.wait_group.sync.aligned 1; mul.lo.u32 %r0, %r1, 1000; {fill(0x02020202)}
+    wgmma.wait_group.sync.aligned 0; add.u32 %r0, %r0, %r1;"""
+    assert results(sim, body, 128) == [5000 + 5 + 32 * 2 * 2] * 128
+
+
 def test_printf(sim):
     form = b"%5d|%-4u|%#x|%lld|%hhd|%c|%.2f|%*.*e|%6.2s|%s|%%|%n|%q\n"
     before = f""".global .b8 form[] = {{{", ".join(map(str, form))}, 0}}; .global .b8 word[4] = {{97, 98, 99}};

@@ -69,6 +69,12 @@ def test_fault_names_its_line(sim, name, fault, words, block, thread):
         ("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [cells+8];", "alignment", "multiple of 16"),
         ("shfl.sync.idx.b32 %r0, %t, 0, 31, 2;", "other", "lane 0 is not in the member mask"),
         ("bar.sync 1, 96;", "deadlock", "will never come"),
+        ("mbarrier.arrive.shared.b64 _, [cells];", "other", "not initialised"),
+        (
+            "cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::bytes [0], [out, {0}], [8];",
+            "address",
+            "128",
+        ),
         ("bar.sync 16;", "other", "below 16"),
         ("setp.eq.u32 %p0, %t, 9; @%p0 ret; movmatrix.sync.aligned.m8n8.trans.b16 %r0, %t;", "deadlock", "never come"),
         ("L: .branchtargets A; A: add.u32 %r0, %t, 1; brx.idx %r0, L;", "trap", "trap"),
@@ -149,7 +155,7 @@ def test_bad_requests(sim):
 @pytest.mark.parametrize(
     "line, words",
     [
-        ("wgmma.fence.sync.aligned;", "the instruction wgmma.fence.sync.aligned is not supported"),
+        ("barrier.cluster.arrive;", "the instruction barrier.cluster.arrive is not supported"),
         ("tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [out, {%t}];", "the instruction tex.1d.v4.s32.s32 is not supported"),
         ("add.sideways.u32 %r0, %t, 1;", "the instruction add.sideways.u32 is not supported"),
         ("add.u32 %r0, %t;", "takes 3 operands, not 2"),

@@ -144,21 +144,11 @@ static PtxOperand parse_list(BodyParser *b, const char *closer)
     return list_of(items);
 }
 
-/* operand = "[" simple ("+" integer)? "]" | "{" simple,* "}" | "(" simple,* ")" | simple ("|" simple)? */
+/* operand = "{" simple,* "}" | "(" simple,* ")" | simple ("|" simple)? */
 static PtxOperand parse_operand(BodyParser *b, const PtxInstruction *instruction)
 {
     PtxParser *p = &b->p;
 
-    if (ptx_accept(p, "[")) {
-        PtxOperand address = parse_item(b);
-        if (ptx_at(p, "+") || ptx_at(p, "-"))
-            address.value = ptx_parse_integer(p);
-        if (ptx_at(p, ","))
-            ptx_fail(p->job, p->module, instruction, "the instruction %s is not supported", instruction->spelling);
-        ptx_expect(p, "]");
-        address.is_address = true;
-        return address;
-    }
     if (ptx_accept(p, "{")) {
         PtxOperand list = parse_list(b, "}");
         return list.count == 1 ? list.items[0] : list;
@@ -173,6 +163,21 @@ static PtxOperand parse_operand(BodyParser *b, const PtxInstruction *instruction
     PUSH(p->job, pair, operand);
     PUSH(p->job, pair, parse_item(b));
     return list_of(pair);
+}
+
+/* address = "[" simple ("+" integer)? ("," operand)* "]". Coordinates become operands of their own. */
+static void parse_address(BodyParser *b, const PtxInstruction *instruction, Operands *operands)
+{
+    PtxParser *p = &b->p;
+    PtxOperand address = parse_item(b);
+
+    if (ptx_at(p, "+") || ptx_at(p, "-"))
+        address.value = ptx_parse_integer(p);
+    address.is_address = true;
+    PUSH(p->job, *operands, address);
+    while (ptx_accept(p, ","))
+        PUSH(p->job, *operands, parse_operand(b, instruction));
+    ptx_expect(p, "]");
 }
 
 /* Statements */
@@ -197,7 +202,7 @@ static void parse_modifiers(PtxParser *p, PtxInstruction *instruction)
     instruction->modifiers = job_copy(p->job, modifiers, instruction->modifier_count * sizeof *modifiers);
 }
 
-/* instruction = name modifier* (operand ("," operand)*)? ";" */
+/* instruction = name modifier* (address | operand),* ";" */
 static void parse_instruction(BodyParser *b, PtxInstruction instruction)
 {
     PtxParser *p = &b->p;
@@ -207,7 +212,10 @@ static void parse_instruction(BodyParser *b, PtxInstruction instruction)
     while (!ptx_accept(p, ";")) {
         if (operands.count && !ptx_accept(p, ","))
             ptx_expected(p, "',' or ';'");
-        PUSH(p->job, operands, parse_operand(b, &instruction));
+        if (ptx_accept(p, "["))
+            parse_address(b, &instruction, &operands);
+        else
+            PUSH(p->job, operands, parse_operand(b, &instruction));
     }
     instruction.operands = operands.items;
     instruction.operand_count = operands.count;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* That of sm_90, the most of any target that the sim runs. */
+/* As on sm_90. */
 enum { SHARED_MEMORY = 227 << 10 };
 
 static bool has_storage(const PtxVariable *variable)
@@ -122,6 +122,11 @@ static eft_status ptx_entry(eft_ptx *ptx, const char *name, eft_entry **entry)
     return EFT_OK;
 }
 
+static eft_status map_tensor(UNUSED eft_device *device, const TensorShape *shape, TensorMap *map)
+{
+    return sim_map_tensor(shape, map);
+}
+
 eft_status open_sim(eft_device **device)
 {
     static DeviceOps ops = {.ptx_create = ptx_create,
@@ -129,7 +134,8 @@ eft_status open_sim(eft_device **device)
                             .ptx_variable = ptx_variable,
                             .ptx_entry = ptx_entry,
                             .entry_describe = sim_entry_describe,
-                            .entry_launch = sim_entry_launch};
+                            .entry_launch = sim_entry_launch,
+                            .map_tensor = map_tensor};
     static HostDevice sim;
     size_t memory = machine_memory();
 
@@ -137,8 +143,8 @@ eft_status open_sim(eft_device **device)
     TRY(host_device_init(&sim, &ops));
     sim.device.info = (eft_device_info){.kind = EFT_DEVICE_SIM,
                                         .name = "Eft's simulated GPU",
-                                        .target = "sm_80",
-                                        .capability = 80,
+                                        .target = "sm_90",
+                                        .capability = 90,
                                         .multiprocessors = pool_threads(),
                                         .memory = memory,
                                         .shared_memory = SHARED_MEMORY};

@@ -293,14 +293,35 @@ static void lower_copy(Lowering *l)
     request_service(l, SERVICE_COPY);
 }
 
+/* cp.async.bulk.tensor [to], [map, coordinates], [barrier] */
+static void lower_box(Lowering *l)
+{
+    PtxEmitter *e = &l->emitter;
+    int axes = l->site.mode = 1 + ptx_choose(e, "1d 2d 3d 4d 5d");
+
+    if (!axes || !ptx_flag(e, "tensor") || !ptx_flag(e, "mbarrier::complete_tx::bytes") ||
+        ptx_has(e->at, "multicast::cluster"))
+        ptx_unsupported(e);
+    const PtxOperand *operands = take_operands(e, 4), *coordinates = ptx_items(e, &operands[2], axes);
+    ptx_flag(e, "bulk tile global");
+    post_shared_address(l, &operands[0], 0);
+    post_shared_address(l, &operands[3], 0);
+    post_value(l, address_of(l, &operands[1], PTX_GENERIC), 64);
+    for (int i = 0; i < axes; i++)
+        post_operand(l, &coordinates[i], PTX_S32);
+    request_service(l, SERVICE_COPY_BOX);
+}
+
 static void lower_async(Lowering *l)
 {
     PtxEmitter *e = &l->emitter;
 
-    if (!ptx_flag(e, "async") || ptx_has(e->at, "bulk"))
+    if (!ptx_flag(e, "async"))
         ptx_unsupported(e);
-    l->program->has_async_copies = true;
-    if (ptx_flag(e, "commit_group")) {
+    l->program->has_queues = true;
+    if (ptx_has(e->at, "bulk")) {
+        lower_box(l);
+    } else if (ptx_flag(e, "commit_group")) {
         request_service(l, SERVICE_COMMIT);
     } else if (ptx_flag(e, "wait_group")) {
         post_operand(l, ptx_operands(e, 1, 1), PTX_U32);
@@ -322,14 +343,16 @@ static void lower_async(Lowering *l)
 static void lower_mbarrier(Lowering *l)
 {
     PtxEmitter *e = &l->emitter;
-    int mode = l->site.mode = ptx_choose(e, MBARRIER_MODES);
+    int mode = l->site.mode = ptx_flag(e, "arrive")        ? MBARRIER_ARRIVE
+                              : ptx_flag(e, "arrive_drop") ? MBARRIER_DROP
+                                                           : ptx_choose(e, MBARRIER_MODES);
     bool is_wait = mode == MBARRIER_TEST || mode == MBARRIER_TRY;
-    u32 results = mode != MBARRIER_INIT && mode != MBARRIER_INVALIDATE;
+    u32 results = mode != MBARRIER_INIT && mode != MBARRIER_INVALIDATE && mode != MBARRIER_EXPECT;
 
-    if (mode < 0 || ptx_has(e->at, "expect_tx"))
+    if (mode < 0)
         ptx_unsupported(e);
     const PtxOperand *operands = ptx_operands(e, results + 1, results + 3);
-    ptx_flag(e, "noComplete parity relaxed acquire release " SCOPES);
+    ptx_flag(e, "expect_tx noComplete parity relaxed acquire release " SCOPES);
     post_shared_address(l, &operands[results], 8);
     if (e->at->operand_count > results + 1)
         post_operand(l, &operands[results + 1], PTX_U32);
@@ -362,11 +385,12 @@ bool lower_memory(Lowering *l)
         lower_mbarrier(l);
     } else if (ptx_is(at, "membar") || ptx_is(at, "fence")) {
         /* A block's threads share one host thread. */
-        ptx_flag(e, "sc acq_rel acquire release gl " SCOPES);
-        if (!ptx_has(at, "cta"))
+        ptx_flag(e,
+                 "sc acq_rel acquire release gl async alias global shared::cta shared::cluster mbarrier_init " SCOPES);
+        if (!ptx_flag(e, "cta proxy"))
             text_add(&e->out, "__atomic_thread_fence(__ATOMIC_SEQ_CST);");
     } else if (ptx_is(at, "prefetch") || ptx_is(at, "prefetchu")) {
-        ptx_flag(e, "global local L1 L2 " CACHE_HINTS);
+        ptx_flag(e, "global local const param tensormap L1 L2 " CACHE_HINTS);
         l->step.is_pure = true;
     } else if (ptx_is(at, "createpolicy")) {
         ptx_flag(e, "fractional range global cvt L2 " CACHE_HINTS);

@@ -70,6 +70,8 @@ bool lower_cooperation(Lowering *l)
         lower_meeting(l, SERVICE_MATCH, VOTE_MODES, 1, at->types[0]);
     } else if (ptx_is(at, "redux") && at->types[0] != PTX_F32) {
         lower_meeting(l, SERVICE_REDUCE, REDUCE_MODES, 1, PTX_B32);
+    } else if (ptx_is(at, "elect")) {
+        lower_meeting(l, SERVICE_ELECT, "sync", 0, PTX_NONE);
     } else if (ptx_is(at, "activemask")) {
         request_service(l, SERVICE_ACTIVE_MASK);
         receive_result(l, ptx_operands(e, 1, 1), PTX_B32);
@@ -125,7 +127,7 @@ static Fragment make_fragment(Lowering *l, Shape shape, Role role, PtxType type)
         ptx_unsupported(e);
     f.words = is_wmma && type == PTX_F16 && role != ROLE_C ? 8 : size * bits / (32 * WARP_SIZE);
     u32 count = f.words * 32 / bits;
-    if (!size || !count || f.words > MAIL_WORDS / 2 || count * WARP_SIZE < size)
+    if (!size || !count || count * WARP_SIZE < size)
         ptx_unsupported(e);
 
     u16 *positions = NEW_ARRAY(l->kept, u16, WARP_SIZE * count);
@@ -219,6 +221,85 @@ static void lower_matrix_access(Lowering *l, bool writes)
         move_registers(l, operands, count, PTX_B16, receive_result);
 }
 
+/* One warp's part of m64nNkK: sixteen rows, and 32 bytes deep. */
+static Shape take_warpgroup_shape(PtxEmitter *e)
+{
+    const PtxTypeInfo *a = &ptx_types[e->at->types[1]], *b = &ptx_types[e->at->types[2]];
+
+    for (u32 n = 8; a->bits >= 8 && a->bits <= 32 && a->bits == b->bits && n <= 256; n += 8)
+        if (ptx_flag(e, job_format(e->job, "m64n%uk%d", n, 256 / a->bits)))
+            return (Shape){16, n, 256 / a->bits};
+    ptx_unsupported(e);
+}
+
+/* wgmma.mma_async d, a, b, adds {, sign of a, sign of b {, transposes a} {, transposes b}} */
+static void lower_product(Lowering *l)
+{
+    PtxEmitter *e = &l->emitter;
+    const PtxType *types = e->at->types;
+    Shape shape = take_warpgroup_shape(e);
+    Product *product = l->site.product = NEW(l->kept, Product);
+    Fragment *f = NEW_ARRAY(l->kept, Fragment, 3);
+    bool is_float = ptx_types[types[1]].class == PTX_FLOAT, can_transpose = ptx_types[types[1]].bits == 16;
+
+    if (types[0] != (is_float ? PTX_F32 : PTX_S32) && types[0] != PTX_F16)
+        ptx_unsupported(e);
+    product->is_a_shared = ptx_operands(e, 4, 8)[1].kind != PTX_LIST;
+    u32 count = 4 + 2 * is_float + can_transpose * (1 + product->is_a_shared);
+    const PtxOperand *operands = ptx_operands(e, count, count);
+    for (u32 i = 4; i < count; i++) {
+        if (operands[i].kind != PTX_INTEGER)
+            ptx_unsupported(e);
+        if (i < 6)
+            product->negates ^= operands[i].value < 0;
+        else
+            product->transposes[i == count - 1] = operands[i].value;
+    }
+    f[0] = make_fragment(l, shape, ROLE_A, types[1]);
+    f[1] = (Fragment){types[2], shape.k, shape.n};
+    f[2] = make_fragment(l, shape, ROLE_C, types[0]);
+    l->site.fragments = f;
+    l->site.saturates = ptx_flag(e, "satfinite");
+
+    post_operand(l, &operands[3], PTX_PRED);
+    post_operand(l, &operands[2], PTX_B64);
+    if (product->is_a_shared)
+        post_operand(l, &operands[1], PTX_B64);
+    else
+        move_registers(l, &operands[1], f[0].words, f[0].type, post_operand);
+    request_service(l, SERVICE_START_PRODUCT);
+
+    /* Reading them after the point keeps them in the frame. */
+    const PtxOperand *accumulators = ptx_items(e, operands, f[2].words);
+    product->accumulators = NEW_ARRAY(l->kept, u32, f[2].words);
+    for (u32 i = 0; i < f[2].words; i++) {
+        if (accumulators[i].kind != PTX_REGISTER)
+            ptx_refuse(e, "the result of %s must go to registers", e->at->spelling);
+        ptx_read_bits(e, &accumulators[i], PTX_B32);
+        product->accumulators[i] = accumulators[i].index;
+    }
+}
+
+static void lower_warpgroup(Lowering *l)
+{
+    PtxEmitter *e = &l->emitter;
+
+    ptx_flag(e, "sync aligned");
+    l->program->has_queues = true;
+    if (!e->body->function->is_entry)
+        ptx_refuse(e, "%s is supported only in a kernel itself; inline this function", e->at->spelling);
+    if (ptx_flag(e, "mma_async") && !ptx_has(e->at, "sp")) {
+        lower_product(l);
+    } else if (ptx_flag(e, "commit_group")) {
+        request_service(l, SERVICE_COMMIT_PRODUCTS);
+    } else if (ptx_flag(e, "wait_group")) {
+        post_operand(l, ptx_operands(e, 1, 1), PTX_U32);
+        request_service(l, SERVICE_AWAIT_PRODUCTS);
+    } else if (!ptx_flag(e, "fence")) {
+        ptx_unsupported(e);
+    }
+}
+
 bool lower_matrix(Lowering *l)
 {
     PtxEmitter *e = &l->emitter;
@@ -227,6 +308,8 @@ bool lower_matrix(Lowering *l)
     if (ptx_is(at, "mma") && !ptx_has(at, "sp")) {
         lower_multiply(l, take_shape(e, "m8n8k4 m8n8k16 m8n8k32 m8n8k128 m16n8k4 m16n8k8 m16n8k16 m16n8k32 m16n8k64 "
                                         "m16n8k128 m16n8k256"));
+    } else if (ptx_is(at, "wgmma")) {
+        lower_warpgroup(l);
     } else if (ptx_is(at, "wmma")) {
         Shape shape = take_shape(e, "m16n16k16 m8n32k16 m32n8k16 m16n16k8 m8n8k4 m8n8k32 m8n8k128");
         int action = ptx_choose(e, "load store mma");

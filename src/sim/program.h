@@ -52,6 +52,7 @@ typedef enum Service {
     SERVICE_COMMIT,
     SERVICE_WAIT,     /* groups that may stay pending */
     SERVICE_MBARRIER, /* address (2), count or state -> state or answer */
+    SERVICE_COPY_BOX, /* shared address (2), barrier (2), map (2), coordinates */
     /* At a point. */
     SERVICE_CALL,    /* function (2) */
     SERVICE_BARRIER, /* number, threads or 0, predicate -> result; nothing if it is plain */
@@ -61,8 +62,12 @@ typedef enum Service {
     SERVICE_VOTE,      /* members, predicate -> result */
     SERVICE_MATCH,     /* members, value (2) -> lanes */
     SERVICE_REDUCE,    /* members, value -> result */
+    SERVICE_ELECT,     /* members -> leader, is leader */
     /* At a point, with all 32 lanes. */
-    SERVICE_MULTIPLY,       /* A, B, C -> D */
+    SERVICE_MULTIPLY,      /* A, B, C -> D */
+    SERVICE_START_PRODUCT, /* whether to add, B's descriptor (2), A or its descriptor (2) */
+    SERVICE_COMMIT_PRODUCTS,
+    SERVICE_AWAIT_PRODUCTS, /* groups that may stay pending */
     SERVICE_LOAD_FRAGMENT,  /* address (2), stride -> registers */
     SERVICE_STORE_FRAGMENT, /* address (2), stride, registers */
     SERVICE_LOAD_MATRIX,    /* address (2) -> registers */
@@ -79,8 +84,16 @@ enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };
 enum { VOTE_ANY, VOTE_ALL, VOTE_UNIFORM, VOTE_BALLOT };
 #define REDUCE_MODES "add min max and or xor"
 enum { REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR };
-#define MBARRIER_MODES "init arrive arrive_drop test_wait try_wait inval"
-enum { MBARRIER_INIT, MBARRIER_ARRIVE, MBARRIER_DROP, MBARRIER_TEST, MBARRIER_TRY, MBARRIER_INVALIDATE };
+#define MBARRIER_MODES "expect_tx init arrive arrive_drop test_wait try_wait inval"
+enum {
+    MBARRIER_EXPECT,
+    MBARRIER_INIT,
+    MBARRIER_ARRIVE,
+    MBARRIER_DROP,
+    MBARRIER_TEST,
+    MBARRIER_TRY,
+    MBARRIER_INVALIDATE
+};
 
 /* The most rows, or columns, that a fragment is loaded from. */
 enum { MAX_FRAGMENT_LINES = 32 };
@@ -93,6 +106,13 @@ typedef struct Fragment {
     /* For each lane in turn, the row-major position of each of its elements. */
     const u16 *positions;
 } Fragment;
+
+/* The rest of a wgmma. Its accumulators stay in the threads' frames, where the wait updates them. */
+typedef struct Product {
+    u32 *accumulators; /* each one's register, and once the frame is laid out, its offset there */
+    bool is_a_shared, negates;
+    bool transposes[2];
+} Product;
 
 typedef struct Site {
     const PtxInstruction *instruction;
@@ -107,6 +127,7 @@ typedef struct Site {
     u32 size, window;
     bool writes;
     const Fragment *fragments; /* A, B, C and D, or the one that moves */
+    Product *product;
 } Site;
 
 /* A function that the kernel may call, or the kernel. */
@@ -124,7 +145,7 @@ struct SimProgram {
     u32 *routine_of;        /* by a function's index in the module; 0 if it is not called */
     u32 window_count;
     u32 static_shared_end, dynamic_shared_start;
-    bool has_async_copies;
+    bool has_queues; /* of work in the background */
     /* The threads share one frame, in which each register is a column: an array of COLUMN_LENGTH. */
     bool has_columns;
 };

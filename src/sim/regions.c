@@ -211,10 +211,11 @@ const char *saved_register(const Frame *frame, u32 r)
     return job_format(frame->job, "*(%s *)(f + %u)", type, frame->slot[r]);
 }
 
-/* Vectors need each register of all threads side by side. That is for a small kernel that neither calls nor spins. */
+/* Vectors need each register of all threads side by side. That is for a small kernel that neither calls, spins nor
+ * queues work. */
 static bool suits_vectors(const Writer *w)
 {
-    bool suits = w->count <= LONGEST_RUN && w->l->program->routines.count == 1;
+    bool suits = w->count <= LONGEST_RUN && w->l->program->routines.count == 1 && !w->l->program->has_queues;
 
     for (u32 i = 0; i < w->count; i++)
         suits &= w->steps[i].point_kind != POINT_PAUSE;
@@ -226,6 +227,15 @@ static bool suits_vectors(const Writer *w)
 static const Site *site_of(const Writer *w, u32 i)
 {
     return &w->l->program->sites.items[w->steps[i].site];
+}
+
+static void place_accumulators(Writer *w)
+{
+    for (u32 i = 0; i < w->count; i++) {
+        const Site *site = site_of(w, i);
+        for (u32 j = 0; w->steps[i].point_kind == POINT_MEETING && site->product && j < site->fragments[2].words; j++)
+            site->product->accumulators[j] = w->frame.slot[site->product->accumulators[j]];
+    }
 }
 
 static const char *checked_access(Writer *w, u32 i)
@@ -474,6 +484,7 @@ void write_regions(Lowering *l, Routine *routine, Text *out)
     find_live_registers(&w);
     routine->frame_size = assign_slots(&w);
     l->program->has_columns = w.frame.is_in_columns = suits_vectors(&w);
+    place_accumulators(&w);
     plan_accesses(&w);
     for (u32 i = 0; i < count; i++)
         if (w.steps[i].point_kind)

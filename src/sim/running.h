@@ -23,17 +23,11 @@ typedef struct Barrier {
     u32 first_thread;
 } Barrier;
 
-typedef struct Copy {
-    u8 *to;
-    const u8 *from;
-    u32 size, amount, group;
-} Copy;
-
-/* A thread's asynchronous copies, oldest first. */
-typedef struct Copies {
-    Copy *items;
+/* Work in the background, oldest first. Each item starts with a u32, the number of its group. */
+typedef struct Queue {
+    void *items;
     u32 count, capacity, open_group;
-} Copies;
+} Queue;
 
 typedef struct Worker Worker;
 
@@ -50,7 +44,8 @@ typedef struct Resident {
     Warp warps[SIM_MAX_THREADS / WARP_SIZE];
     Barrier barriers[BARRIER_COUNT];
     u8 *frames;
-    Copies *copies;
+    Queue *copies; /* by thread */
+    Queue products[SIM_MAX_THREADS / WARP_SIZE], boxes;
 } Resident;
 
 struct Worker {
@@ -79,6 +74,12 @@ static inline const Site *site_at(const Resident *r, u32 point)
 static inline u64 mail_address(const u32 *mail)
 {
     return *(const Unaligned *)mail;
+}
+
+/* In a swizzle `width` bytes wide, the 16-byte pieces of shared memory are permuted by their line of 128 bytes. */
+static inline u32 swizzled(u32 address, u32 width)
+{
+    return address ^ (address >> 3 & (width - 16));
 }
 
 /* schedule.c */
@@ -130,6 +131,14 @@ u32 frame_size_of(const Resident *r, const Thread *t);
 /* These move a thread, which is at a point of their kind, to the point that it goes on from. */
 void enter_function(Resident *r, Thread *t);
 void leave_function(Resident *r, Thread *t);
+
+/* async.c */
+
+void serve_async(Resident *r, Thread *t, const Site *site);
+/* A zeroed item in the open group. */
+void *queue_add(Resident *r, const Thread *t, const Site *site, Queue *queue, size_t size);
+/* Finishes and removes all but the `pending` latest committed groups; -1 takes the open one too. */
+void queue_finish(Resident *r, Queue *queue, size_t size, s32 pending, void (*finish)(Resident *, const void *));
 
 /* print.c: returns what vprintf does. */
 int print_formatted(Resident *r, const Thread *t, const Site *site, u64 format, u64 arguments);

@@ -1,8 +1,7 @@
-/* What the library does for one thread: calls, asserts, the heap, asynchronous copies and barriers in memory. */
+/* What the library does for one thread: calls, asserts and the heap. */
 #include "sim/running.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_ASSERT_TEXT = 600 };
@@ -123,69 +122,6 @@ static void call_builtin(Resident *r, Thread *t, const Site *site)
                MIN(sizeof result, call.results.items[0].variable->size));
 }
 
-/* Asynchronous copies. A GPU may write the destination at any time before the wait, so until then it holds poison. */
-
-static void start_copy(Resident *r, Thread *t, const Site *site)
-{
-    Copies *copies = &r->copies[t->index];
-    u32 amount = t->mail[4];
-    Copy copy = {.size = site->size, .amount = amount, .group = copies->open_group};
-
-    if (amount > site->size)
-        fault_at(r, t, site, EFT_FAULT_OTHER, "a copy of %u bytes cannot read %u", site->size, amount);
-    copy.to = locate_access(r, t, site, (Access){PTX_SHARED, mail_address(t->mail), site->size, site->size, true});
-    if (amount)
-        copy.from = locate_access(r, t, site, (Access){PTX_GLOBAL, mail_address(t->mail + 2), amount, site->size});
-    if (copies->count == copies->capacity) {
-        Copy *larger = reallocarray(copies->items, 2 * (size_t)copies->capacity + 8, sizeof copy);
-        if (!larger)
-            fault_at(r, t, site, EFT_FAULT_OTHER, "out of memory for copies that are never waited for");
-        copies->items = larger;
-        copies->capacity = 2 * copies->capacity + 8;
-    }
-    copies->items[copies->count++] = copy;
-    memset(copy.to, POISON, copy.size);
-}
-
-/* `pending` is how many of the latest committed groups may stay; -1 takes the open one too. */
-static void finish_copies(Copies *copies, s32 pending)
-{
-    u32 done = 0;
-
-    for (; done < copies->count && (s32)(copies->open_group - copies->items[done].group) > pending; done++) {
-        const Copy *copy = &copies->items[done];
-        memset(copy->to, 0, copy->size);
-        if (copy->amount)
-            memcpy(copy->to, copy->from, copy->amount);
-    }
-    if (done)
-        memmove(copies->items, copies->items + done, (copies->count -= done) * sizeof(Copy));
-}
-
-typedef struct MemoryBarrier {
-    u64 pending : 24, expected : 24, phase : 1;
-} MemoryBarrier;
-
-static void use_memory_barrier(Resident *r, Thread *t, const Site *site)
-{
-    Access access = {site->space, mail_address(t->mail), site->size, site->size, true};
-    MemoryBarrier *barrier = (MemoryBarrier *)locate_access(r, t, site, access);
-    u32 count = t->mail[2];
-
-    if (ptx_is(site->instruction, "cp"))
-        finish_copies(&r->copies[t->index], -1);
-    if (site->mode == MBARRIER_INIT) {
-        *barrier = (MemoryBarrier){count, count};
-    } else if (site->mode == MBARRIER_TEST || site->mode == MBARRIER_TRY) {
-        t->mail[0] = barrier->phase != (count & 1);
-    } else if (site->mode != MBARRIER_INVALIDATE) {
-        t->mail[0] = barrier->phase;
-        barrier->expected -= site->mode == MBARRIER_DROP ? count : 0;
-        if ((barrier->pending -= count) == 0)
-            *barrier = (MemoryBarrier){barrier->expected, barrier->expected, !barrier->phase};
-    }
-}
-
 void serve_thread(Block *block, Thread *t, u32 site_number)
 {
     Resident *r = (Resident *)block;
@@ -197,10 +133,10 @@ void serve_thread(Block *block, Thread *t, u32 site_number)
         *(Unaligned *)t->mail = (u64)(sim_seconds() * 1e9);
         r->worker->has_read_clock |= site->mode;
         break;
-    case SERVICE_COPY: start_copy(r, t, site); break;
-    case SERVICE_COMMIT: r->copies[t->index].open_group++; break;
-    case SERVICE_WAIT: finish_copies(&r->copies[t->index], (s32)t->mail[0]); break;
-    case SERVICE_MBARRIER: use_memory_barrier(r, t, site); break;
-    default: call_builtin(r, t, site);
+    case SERVICE_PRINT:
+    case SERVICE_ASSERT:
+    case SERVICE_MALLOC:
+    case SERVICE_FREE: call_builtin(r, t, site); break;
+    default: serve_async(r, t, site);
     }
 }

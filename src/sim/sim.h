@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ptx/ptx.h"
+#include "ptx/tensor.h"
 
 #include <pthread.h>
 
@@ -25,6 +26,8 @@ typedef struct SimKernel {
 eft_status sim_translate(Job *job, const PtxModule *module, const PtxFunction *entry, const SimKernel **kernel);
 /* What a pointer to the function holds. */
 uint64_t sim_function_address(const PtxFunction *function);
+
+eft_status sim_map_tensor(const TensorShape *shape, TensorMap *map);
 
 /* A range of global addresses. */
 typedef struct SimSpan {

@@ -295,6 +295,8 @@ static bool lower_control(Lowering *l)
         request_service(l, SERVICE_TRAP);
     else if (ptx_is(e->at, "nanosleep"))
         l->step.polls = true;
+    else if (ptx_is(e->at, "setmaxnreg"))
+        ptx_flag(e, "inc dec sync aligned");
     else if (ptx_is(e->at, "griddepcontrol")) /* launches never overlap on a stream */
         ptx_flag(e, "wait launch_dependents");
     else

@@ -85,6 +85,11 @@ void meet_lanes(Resident *r, Thread *lanes, u32 members, const Site *site)
     case SERVICE_VOTE: result = vote(lanes, members, site->mode); break;
     case SERVICE_REDUCE: result = reduce(lanes, members, site); break;
     case SERVICE_ACTIVE_MASK: break;
+    case SERVICE_ELECT:
+        result = trailing_zeros(members);
+        FOR_EACH_BIT (lane, members)
+            lanes[lane].mail[1] = lane == result;
+        break;
     default: meet_for_matrix(r, lanes, site); return;
     }
     FOR_EACH_BIT (lane, members)

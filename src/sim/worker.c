@@ -12,7 +12,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { LINE = 64, MAX_RESIDENTS = 64, SPARE_STACK = 32 << 10, DEADLOCK_SECONDS = 5 };
+enum { LINE = 64, MAX_RESIDENTS = 64, TURNS_OF_DOUBT = 16, SPARE_STACK = 32 << 10, DEADLOCK_SECONDS = 5 };
 
 static _Atomic int busy_workers;
 /* When a worker last ceased to be busy. */
@@ -81,7 +81,7 @@ static Layout layout_of(const Worker *worker, const SimLaunch *launch)
     Layout layout = {.size = sizeof(Resident)};
 
     layout.windows = append(&layout.size, worker->program->window_count, sizeof(Window));
-    layout.copies = append(&layout.size, worker->program->has_async_copies ? count : 0, sizeof(Copies));
+    layout.copies = append(&layout.size, worker->program->has_queues ? count : 0, sizeof(Queue));
     layout.points = append(&layout.size, worker->warp_count * WARP_SIZE, sizeof(u32));
     layout.threads = append(&layout.size, count, sizeof(Thread));
     layout.shared = append(&layout.size, shared_size(launch), 1);
@@ -108,7 +108,7 @@ static Resident *set_up_resident(Worker *worker, u8 *memory)
 
     r->worker = worker;
     r->frames = memory + layout.frames;
-    r->copies = (Copies *)(memory + layout.copies);
+    r->copies = (Queue *)(memory + layout.copies);
     r->block = (Block){.shared_size = shared_size(launch),
                        .dynamic_shared_size = (u32)launch->config.dynamic_shared_memory,
                        .worker = worker->index,
@@ -145,6 +145,23 @@ static Resident *set_up_resident(Worker *worker, u8 *memory)
     return r;
 }
 
+static void empty_queue(Queue *queue)
+{
+    free(queue->items);
+    *queue = (Queue){0};
+}
+
+static void empty_queues(Resident *r)
+{
+    if (!r->worker->program->has_queues)
+        return;
+    for (u32 i = 0; i < r->worker->thread_count; i++)
+        empty_queue(&r->copies[i]);
+    for (u32 i = 0; i < r->worker->warp_count; i++)
+        empty_queue(&r->products[i]);
+    empty_queue(&r->boxes);
+}
+
 size_t sim_worker_size(const SimLaunch *launch)
 {
     Worker worker;
@@ -179,8 +196,7 @@ void sim_worker_finish(void *memory, bool crashed)
     }
     for (Resident *r = worker->first, *next; r; r = next) {
         next = r->next;
-        for (u32 i = 0; worker->program->has_async_copies && i < worker->thread_count; i++)
-            free(r->copies[i].items);
+        empty_queues(r);
         if (r != worker->first)
             free(r);
     }
@@ -224,8 +240,7 @@ static bool start_block(Worker *worker, Resident *r, bool heeds_deadline)
         memset(r->block.shared, POISON, r->block.shared_size);
     for (u32 i = 0; program->routines.count > 1 && i < worker->thread_count; i++)
         reset_stacks(r, &r->block.threads[i]);
-    for (u32 i = 0; program->has_async_copies && i < worker->thread_count; i++)
-        r->copies[i].count = 0;
+    empty_queues(r);
     return true;
 }
 
@@ -266,7 +281,7 @@ static bool has_changed(Resident *r)
 /* Until none of the worker's blocks is running. */
 static void take_turns(Worker *worker)
 {
-    while (!worker->launch->has_failed) {
+    for (u32 turn = 1; !worker->launch->has_failed; turn++) {
         Resident *earliest = NULL;
         bool has_ended = false, has_progressed = false;
 
@@ -280,7 +295,9 @@ static void take_turns(Worker *worker)
             if (r->is_running && (!earliest || r->number < earliest->number))
                 earliest = r;
         }
-        has_progressed |= (!has_ended && start_another(worker)) || worker->has_read_clock;
+        /* Threads also pause on their way forward, and those that wait in vain may be counting their tries. */
+        bool may_be_stuck = !has_progressed || worker->launch->config.cooperative || turn % TURNS_OF_DOUBT == 0;
+        has_progressed |= (!has_ended && may_be_stuck && start_another(worker)) || worker->has_read_clock;
         set_idle(worker, !has_progressed);
         if (!earliest)
             return;

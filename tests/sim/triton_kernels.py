@@ -1,4 +1,4 @@
-"""Prints, as JSON, the PTX that Triton itself compiles these kernels to for sm_80. It needs no GPU."""
+"""Prints, as JSON, the PTX that Triton itself compiles these kernels to for sm_80 or sm_90. It needs no GPU."""
 
 import json
 
@@ -40,10 +40,11 @@ def dot(source, out, n):
     tl.store(out + rows[:, None] * 64 + columns[None, :], total)
 
 
-def compile_kernel(function, source, out):
+def compile_kernel(function, source, out, capability=80):
     aligned = {(i,): [["tt.divisibility", 16]] for i in range(2 if function is softmax else 3)}
     signature = {"source": f"*{source}", "out": f"*{out}", "n": "i32"}
-    compiled = triton.compile(triton.compiler.ASTSource(function, signature, attrs=aligned), GPUTarget("cuda", 80, 32))
+    target = GPUTarget("cuda", capability, 32)
+    compiled = triton.compile(triton.compiler.ASTSource(function, signature, attrs=aligned), target)
     return {"ptx": compiled.asm["ptx"], "name": compiled.name, "shared": compiled.metadata.shared}
 
 
@@ -55,5 +56,8 @@ if __name__ == "__main__":
         "dot_f16": (dot, "fp16", "fp32"),
         "dot_tf32": (dot, "fp32", "fp32"),
         "dot_s8": (dot, "i8", "i32"),
+        "wgmma_f16": (dot, "fp16", "fp32", 90),
+        "wgmma_tf32": (dot, "fp32", "fp32", 90),
+        "wgmma_s8": (dot, "i8", "i32", 90),
     }
     print(json.dumps({name: compile_kernel(*variant) for name, variant in variants.items()}))
