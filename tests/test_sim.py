@@ -148,7 +148,7 @@ def test_a_copy_takes_effect_at_its_wait(sim):
     assert out[1:, :3].tolist() == [[POISON] * 3, [0x1234, POISON, POISON], [0x1234, 0x34, POISON], [0x1234, 0x34, 0]]
 
 
-@pytest.mark.parametrize("swizzle, transposes", itertools.product(range(4), range(2)))
+@pytest.mark.parametrize("swizzle, transposes", list(np.ndindex(4, 2)))
 def test_every_layout_of_a_warpgroup_product(device, swizzle, transposes):
     """A's lines hold m or k, as in the manual's canonical layouts; B is the same matrix, read as its transpose."""
     if device.capability() != 90:

@@ -60,7 +60,7 @@ bool lower_cooperation(Lowering *l)
     if (ptx_is(at, "bar") && ptx_flag(e, "warp") && ptx_flag(e, "sync")) {
         post_operand(l, ptx_operands(e, 1, 1), PTX_B32);
         request_service(l, SERVICE_WARP_SYNC);
-    } else if (ptx_is(at, "bar") || ptx_is(at, "barrier")) {
+    } else if (ptx_is(at, "bar") || (ptx_is(at, "barrier") && !ptx_has(at, "cluster"))) {
         lower_barrier(l);
     } else if (ptx_is(at, "shfl")) {
         lower_meeting(l, SERVICE_SHUFFLE, SHUFFLE_MODES, 3, PTX_B32);
