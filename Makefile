@@ -24,7 +24,7 @@ demo: build
 	@build/softmax examples/softmax.py
 
 # make test ARGS="-k cuda --arch sm_75"
-test: build $(VENV)/has-test $(VENV)/has-torch $(VENV)/has-nvcc
+test: build $(VENV)/has-test $(VENV)/has-torch $(VENV)/has-libraries $(VENV)/has-nvcc
 	@$(VENV)/bin/python -m pytest -q -n auto --tally $(ARGS)
 
 # make bench ARGS="softmax transpose"
@@ -65,6 +65,10 @@ $(VENV)/has-torch: $(VENV)/has-pip
 	$(PIP) --no-deps torch
 	$(VENV)/bin/python -c 'import importlib.metadata as m; print(*m.requires("torch"), sep="\n")' > $@.txt
 	grep -v -e '^triton' -e 'extra ==' $@.txt | $(PIP) --no-warn-conflicts -r /dev/stdin
+	@touch $@
+
+$(VENV)/has-libraries: pyproject.toml $(VENV)/has-pip
+	$(PIP) --no-deps --group libraries
 	@touch $@
 
 # The `cuda` extra, where there is no CUDA toolkit.

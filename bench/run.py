@@ -81,6 +81,16 @@ def compare(sides: list[Side], workloads: list[str], size: str, method: str) -> 
     return times, compiles
 
 
+def compare_autotuning(sides: list[Side]) -> None:
+    names = [side.name for side in sides]
+    for title, row, method, unit in [
+        ("Autotuning from cold", "matmul, 16 configurations", "autotune_seconds", "ms"),
+        ("Launch through autotune and heuristics", "matmul", "tuned_launch_seconds", "µs"),
+    ]:
+        times = {side.name: seconds for side in sides if (seconds := attempt(side, row, method)) is not None}
+        print_comparison(title, {row: times}, names, unit)
+
+
 def run_comparisons(device: str, size: str, workloads: list[str], cache: str) -> bool:
     has_triton = device == "cuda" and importlib.util.find_spec("triton") is not None
     names = ["Eft", "Triton", "PyTorch"] if has_triton else ["Eft", "PyTorch"]
@@ -96,6 +106,8 @@ def run_comparisons(device: str, size: str, workloads: list[str], cache: str) ->
     if device == "cuda":
         launches, _ = compare(sides[:-1], workloads or known, "small", "launch_seconds")
         print_comparison("Launch from Python on the GPU", launches, names[:-1], "µs")
+    if not workloads or "matmul_fp16" in workloads:
+        compare_autotuning(sides[:-1])
     for side in sides:
         side.stop()
     return all("Eft" in row for row in kernels.values())

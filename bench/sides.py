@@ -57,6 +57,7 @@ class Worker:
         package = Mock(cdiv=lambda x, y: -(-x // y)) if name == "PyTorch" else importlib.import_module(name.lower())
         workloads = load_workloads(package)
         self.name, self.device, self.torch, self.cases = name, device, torch, workloads.CASES
+        self.package, self.workloads = package, workloads
         self.wait = torch.cuda.synchronize if device == "cuda" else lambda: None
         self.flush = torch.empty(1 << 30, dtype=torch.uint8, device="cuda") if device == "cuda" else None
 
@@ -99,6 +100,28 @@ class Worker:
 
     def launch_seconds(self) -> float:
         return burst_seconds(self.run, self.wait)
+
+    def autotune_seconds(self) -> float:
+        """The first launch of a matmul with 16 configurations, none of them compiled before."""
+        triton, torch = self.package, self.torch
+        tiles = [(m, n, k) for m in (64, 128) for n in (64, 128) for k in (32, 64)]
+        configs = [triton.Config({"BM": m, "BN": n, "BK": k}, warps) for m, n, k in tiles for warps in (4, 8)]
+        tuned = triton.autotune(configs, key=["M", "N", "K"])(self.workloads.matmul_kernel)
+        size = 2048 if self.device == "cuda" else 512
+        a, b, out = torch.randn(3, size, size, device=self.device).half()
+        grid = lambda named: (triton.cdiv(size, named["BM"]) * triton.cdiv(size, named["BN"]),)
+        return wall_seconds(lambda: tuned[grid](a, b, out, size, size, size, PRECISION=None), self.wait)
+
+    def tuned_launch_seconds(self) -> float:
+        """Through a heuristic and an autotuner, with a grid function."""
+        triton = self.package
+        configs = [triton.Config({"BM": 32, "BN": width, "BK": 32}) for width in (32, 64)]
+        tuned = triton.autotune(configs, key=["M", "N", "K"])(self.workloads.matmul_kernel)
+        tuned = triton.heuristics({"PRECISION": lambda named: None})(tuned)
+        a, b, out = self.torch.randn(3, 16, 16, device=self.device).half()
+        launch = lambda: tuned[lambda named: (1,)](a, b, out, 16, 16, 16)
+        launch()
+        return burst_seconds(launch, self.wait)
 
 
 _worker: Worker

@@ -48,6 +48,16 @@ def test_a_wrapper_that_keeps_and_launches_compiled_kernels(launch):
     assert first.metadata.target.backend == ("cuda" if launch.device == "cuda" else "cpu")
 
 
+def test_launching_what_warmup_gave_with_a_parameter_that_is_an_option():
+    @eft.jit
+    def stages(x, num_stages: tl.constexpr):
+        tl.store(x, num_stages)
+
+    x = np.zeros(1)
+    compiled = stages.warmup(x, num_stages=5, grid=(1,))
+    assert compiled[(1, 1, 1)](x, 5) is compiled and x[0] == 5
+
+
 def test_replacing_run_sees_every_launch():
     kernel, grids = eft.jit(fill.fn), []
     kernel.run = lambda *args, grid, warmup: grids.append((grid, warmup))

@@ -22,14 +22,21 @@ FOLDER_FOR_CHILDREN = os.path.join(os.path.dirname(__file__), "_children")
 # "1" lets PyTorch's "cuda" be the CPU where there is no GPU. `python -m eft` sets it, unless it is set already.
 CUDA_ON_CPU = "EFT_CUDA_ON_CPU"
 
+# The top-level packages that have imported `triton`.
+kernel_packages: set[str] = set()
+
 
 def _is_under(package: str, name: str) -> bool:
     return name.partition(".")[0] == package
 
 
+def package_of(namespace: Mapping[str, object]) -> str:
+    return str(namespace.get("__name__")).partition(".")[0]
+
+
 def is_programs_own(namespace: Mapping[str, object]) -> bool:
     """Whether these globals are of a module that is neither an installed package nor Python's, PyTorch's or Eft's."""
-    package, path = str(namespace.get("__name__")).partition(".")[0], str(namespace.get("__file__"))
+    package, path = package_of(namespace), str(namespace.get("__file__"))
     if package == "__main__":
         return True
     is_installed = "site-packages" in path or "dist-packages" in path or path.startswith(os.path.dirname(os.__file__))
@@ -116,8 +123,10 @@ class _TritonFinder:
             fromlist: Sequence[str] | None = (),
             level: int = 0,
         ) -> ModuleType:
-            if not level and globals and _is_under("triton", name) and _is_under("torch", str(globals.get("__name__"))):
-                raise ModuleNotFoundError("Eft answers for Triton here, but not to PyTorch's compiler", name=name)
+            if not level and globals and _is_under("triton", name):
+                if package_of(globals) == "torch":
+                    raise ModuleNotFoundError("Eft answers for Triton here, but not to PyTorch's compiler", name=name)
+                kernel_packages.add(package_of(globals))
             module = ordinary_import(name, globals, locals, fromlist, level)
             importer = sys._getframe().f_back
             while globals and importer and importer.f_globals is not globals:  # an import made in another's name

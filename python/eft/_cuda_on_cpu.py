@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ._alias import is_programs_own
+from ._alias import is_programs_own, kernel_packages, package_of
 from ._library import open_device
 from .backends.compiler import GPUTarget
 from .runtime.driver import CPU_SHARED_MEMORY, REGISTERS, WARP_SIZE, active
@@ -143,8 +143,13 @@ def _stand_ins() -> dict[str, Any]:
     }
 
 
-def _is_torch(namespace: dict[str, object]) -> bool:
-    return str(namespace.get("__name__")).partition(".")[0] == "torch"
+def _is_not_torch(namespace: dict[str, object]) -> bool:
+    return package_of(namespace) != "torch"
+
+
+def _wants_a_gpu(namespace: dict[str, object]) -> bool:
+    """Any other library that asks whether there is one has a way to do without."""
+    return is_programs_own(namespace) or package_of(namespace) in kernel_packages
 
 
 def _by_asker(home: object, name: str, stand_in: object, is_told: Callable[[dict[str, object]], bool]) -> property:
@@ -164,11 +169,10 @@ def _replace(home: object, stand_ins: dict[str, object], is_told: Callable[[dict
 
 
 def _replace_torch_cuda() -> None:
-    _replace(torch.cuda, _stand_ins(), lambda asker: not _is_torch(asker))
-    # An installed library that asks whether there is a GPU has a way to do without.
-    _replace(torch.cuda, {"is_available": _answer(True), "device_count": _answer(1)}, is_programs_own)
-    _replace(torch, {"Generator": _GeneratorType("Generator", (), {})}, is_programs_own)
-    torch.Tensor.is_cuda = property(lambda tensor: tensor.is_cpu and not _is_torch(sys._getframe(1).f_globals))
+    _replace(torch.cuda, _stand_ins(), _is_not_torch)
+    _replace(torch.cuda, {"is_available": _answer(True), "device_count": _answer(1)}, _wants_a_gpu)
+    _replace(torch, {"Generator": _GeneratorType("Generator", (), {})}, _wants_a_gpu)
+    torch.Tensor.is_cuda = property(lambda tensor: tensor.is_cpu and _is_not_torch(sys._getframe(1).f_globals))
 
 
 class _GeneratorType(type):

@@ -94,7 +94,9 @@ static bool bind_keyword(Call *call, PyObject *name, PyObject *value, Py_ssize_t
             return refuse_call(kernel, "unknown", Py_NewRef(name));
         index = PyLong_AsSsize_t(code);
     }
-    if (index >= 0 && call->arguments[index])
+    /* A parameter that doubles as an option may be given both ways, as a CompiledKernel's launch does. */
+    if (index >= 0 && call->arguments[index] &&
+        (kernel->parameters[index].option == NO_OPTION || call->arguments[index] != value))
         return refuse_call(kernel, "repeated", Py_NewRef(name));
     if (index >= 0)
         call->arguments[index] = value;

@@ -113,6 +113,9 @@ def _forward_operators() -> None:
 
 _forward_operators()
 
+# Libraries that copied Triton's sort use this as a default.
+CONSTEXPR_0 = constexpr(0)
+
 # In the order of eft_scalar: each type's width, and for a float its fraction bits and exponent bias.
 _SCALARS: dict[str, tuple[int, ...]] = {
     "void": (0,),
