@@ -221,7 +221,8 @@ const char *eft_builtin_name(size_t index);
 /* Answers for the program around a kernel. What a callback returns must last until the call that asked is over.
  * EFT_NOT_FOUND means that there is no such name; with any other failure, `result` may hold a string that says why. */
 typedef struct eft_host {
-    /* A global or closure variable of the function with this scope. */
+    /* A global or closure variable of the function with this scope. ":x" asks for the annotation of its parameter x,
+     * which is otherwise read from the source. */
     eft_status (*lookup)(void *state, void *scope, const char *name, eft_value *result);
     eft_status (*attribute)(void *state, void *object, const char *name, eft_value *result);
     /* names[i] is NULL for a positional argument. */

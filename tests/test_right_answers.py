@@ -83,3 +83,14 @@ def test_a_promise_made_as_a_statement_holds_only_where_it_was_made(launch):
     compiled = launch(kernel, (2,), x, np.int32([32, 3]), out)
     assert_array_equal(out, [x[32:544], x[32:544], x[3:515]])
     assert launch.device == "cpu" or "ld.global.nc.v" in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize("dtype", [tl.float64, tl.float16, "fp64"])
+def test_an_annotation_may_be_a_variable_of_the_enclosing_function(launch, dtype):
+    @eft.jit
+    def kernel(out, x: dtype):
+        tl.store(out, x)
+
+    out = np.zeros(1)
+    launch(kernel, (1,), out, 0.1)
+    assert out[0] == (float(np.float16(0.1)) if dtype == tl.float16 else 0.1)

@@ -80,6 +80,8 @@ def aggregate(cls: type) -> type:
 
 def aggregate_replace(instance: Aggregate, /, **changes: object) -> Aggregate:
     """A copy with other values in some fields."""
+    if not isinstance(instance, Aggregate):
+        raise TypeError(f"aggregate_replace needs an aggregate, not {type(instance).__name__}")
     copy = object.__new__(type(instance))
     Aggregate.__init__(copy, **(vars(instance) | changes))
     return copy

@@ -6,7 +6,7 @@ from types import FunctionType
 
 from ._eft import Kernel, cuda_device_count
 from ._source import source_of
-from .language.core import constexpr
+from .language.core import constexpr, dtype
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -130,6 +130,7 @@ class JITFunction(Kernel, KernelInterface):
             for name in names
         )
         cells: dict[str, object] = dict(zip(code.co_freevars, function.__closure__ or ()))
+        cells |= {f":{name}": note for name, note in function.__annotations__.items() if isinstance(note, (dtype, str))}
         super().__init__(self.__name__, code.co_filename, code.co_firstlineno, function.__globals__, cells, parameters)
         if debug:
             self._debug()

@@ -40,6 +40,8 @@ static eft_status lookup(void *state, void *scope, const char *text, eft_value *
     if (!name)
         return answer(generation, NULL, result);
     PyObject *cell = PyDict_GetItemWithError(function->cells, name);
+    if (*text == ':') /* an annotation, which never changes */
+        return answer(generation, Py_XNewRef(cell), result);
     if (cell)
         return answer(generation, read_cell(generation, cell), result);
     return answer(generation, read_and_watch(&generation->watches, WATCH_ITEM, function->globals, name), result);

@@ -323,6 +323,11 @@ const Native package_natives[] = {
     {0},
 };
 
+static Value call_type_of(Compiler *c, const Call *call)
+{
+    return attribute_value(c, call->args[0], "type");
+}
+
 static Value call_static_assert(Compiler *c, const Call *call)
 {
     const char *message = value_text(c, call->args[1]);
@@ -354,6 +359,8 @@ const Native constant_natives[] = {
     {"static_range", "arg1, arg2=None, step=None", call_range, true},
     {"condition", "arg1, disable_licm=False", call_identity},
     {"tuple", "args, type=None", call_tuple},
+    {"tuple_type", "types, fields=None", call_tuple},
+    {"constexpr_type", "value", call_type_of},
     {"slice", "start, stop, step", call_slice},
     {"static_assert", "cond, msg=''", call_static_assert},
     {"static_print", "*values, sep=' ', end='\\n', file=None, flush=False", call_static_print},
@@ -363,7 +370,6 @@ const Native constant_natives[] = {
     {"assume", "cond", call_nothing},
     /* Classes, for annotations and isinstance. */
     {"tensor", "*arguments", call_uncallable},
-    {"constexpr_type", "*arguments", call_uncallable},
     {"const", "*arguments", call_uncallable},
     {"tensor_descriptor", "*arguments", call_uncallable},
     {0},

@@ -24,9 +24,10 @@ static Value unquoted(Compiler *c, const char *text)
 static void evaluate_annotation(Job *job, void *argument)
 {
     Annotation *annotation = argument;
-    Value value = value_of(&annotation->compiler, annotation->node);
+    Value value = host_global(&annotation->compiler, job_format(job, ":%s", annotation->parameter->name));
 
-    (void)job;
+    if (value.kind == V_UNBOUND && annotation->node)
+        value = value_of(&annotation->compiler, annotation->node);
     if (value.kind == V_STRING)
         value = unquoted(&annotation->compiler, value.text);
     Elem plain = is_builtin(value, "int")     ? I32
@@ -45,7 +46,7 @@ static Parameter read_parameter(Compiler *c, const Node *node)
     if (node->op >= MORE_POSITIONALS)
         REJECT(c, "a kernel cannot have a starred parameter; pass a tuple instead");
     /* One that means nothing to a kernel, as `torch.Tensor | None`, is only documentation, and may fail. */
-    if (annotation && !parameter.is_constexpr)
+    if (!parameter.is_constexpr)
         job_run(c->job, evaluate_annotation, &(Annotation){*c, annotation, &parameter});
     return parameter;
 }

@@ -168,6 +168,12 @@ Value find_attribute(Compiler *c, Value owner, const char *name)
         return owner;
     if (owner.kind == V_TENSOR || is_number(owner))
         return tensor_attribute(c, owner, name);
+    if (owner.kind == V_TUPLE && same_text(name, "type")) {
+        Value *types = NEW_ARRAY(c->job, Value, owner.count);
+        for (uint32_t i = 0; i < owner.count; i++)
+            types[i] = attribute_value(c, owner.items[i], name);
+        return tuple_value(types, owner.count);
+    }
     if (owner.kind == V_TYPE) {
         Value value = dtype_attribute(c, owner, name);
         return value.kind == V_UNBOUND ? method_value(c, "dtype", owner, name) : value;
