@@ -295,3 +295,27 @@ def test_indices_of_extremes_skip_nan_and_take_the_first(launch):
     out = np.zeros((3, 4), np.int32)
     launch(kernel, (1,), x, out)
     assert out.tolist() == [[2, 0, 0, 1], [1, 0, 0, 2], [13] * 4]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+def test_division_by_constants(launch, dtype):
+    @eft.jit
+    def kernel(x, out, DIVISORS: tl.constexpr):
+        i = tl.arange(0, 128)
+        for n in tl.static_range(len(DIVISORS)):
+            tl.store(out + n * 384 + i, tl.load(x + i) // DIVISORS[n])
+            tl.store(out + n * 384 + 128 + i, tl.load(x + i) % DIVISORS[n])
+            tl.store(out + n * 384 + 256 + i, (tl.load(x + i) >> 1 & 63) // DIVISORS[n])
+
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    divisors = (3, 7, 16, 100, high // 3, high // 2 + 2, high) + ((-2, -7, low, low + 1) if low else ())
+    x = np.random.default_rng(0).integers(low, high, 128, dtype, endpoint=True)
+    x[:8] = low, low + 1, high, high - 1, 0, high // 7 * 7, high // 7 * 7 - 1, high // 2 + 2
+    out = np.zeros((len(divisors), 3, 128), dtype)
+    launch(kernel, (1,), x, out, divisors)
+
+    truncated = lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    for divisor, (quotients, remainders, small) in zip(divisors, out.tolist()):
+        assert quotients == [truncated(a, divisor) for a in x.tolist()]
+        assert remainders == [a - truncated(a, divisor) * divisor for a in x.tolist()]
+        assert small == [truncated(a >> 1 & 63, divisor) for a in x.tolist()]

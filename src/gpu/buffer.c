@@ -6,6 +6,11 @@
 #include "gpu/coalesce.h"
 #include "gpu/thread.h"
 
+Ref stage_of(Kernel *k, const Pipeline *pipeline, Ref round)
+{
+    return divide_lane(k, OP_REM, round, integer(k, U32, pipeline->stages), NULL);
+}
+
 Staged buffer_contents(Kernel *k, const Buffer *buffer, Ref round)
 {
     const Pipeline *pipeline = buffer->pipeline;
@@ -23,7 +28,7 @@ Staged buffer_contents(Kernel *k, const Buffer *buffer, Ref round)
     }
     staged.end = staged.begin + buffer->lease.size;
     if (pipeline) {
-        Ref stage = with(k, OP_REM, round, pipeline->stages);
+        Ref stage = stage_of(k, pipeline, round);
         staged.shift = ir_cast(k->thread, with(k, OP_MUL, stage, pipeline->stage_size), I32);
     }
     return staged;
@@ -45,7 +50,7 @@ static Lease *lease_of(const Kernel *k, Ref ref)
 
     if (in->op == OP_VIEW)
         return lease_of(k, in->args[0]);
-    if (in->op != OP_NATIVE)
+    if (in->op != OP_NATIVE || is_native(in, NATIVE_SETTLE))
         return NULL;
     if (in->native.kind >= NATIVE_START)
         return &k->pipelines.items[in->native.subject]->lease;

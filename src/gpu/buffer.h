@@ -5,10 +5,13 @@
  * memory accelerator (TMA); other loads go by cp.async. The tile program says all this with NATIVE steps:
  *
  *     START                                  FOR                              FINISH
- *     FOR the first `distance` rounds          AWAIT round
- *       refill(round)                          refill(round + distance)
+ *     FOR the first `ahead` rounds             AWAIT round
+ *       refill(round)                          refill(round + ahead)
  *                                              ... SHARED round ... DOT ...
  *                                              RELEASE round
+ *
+ * wgmma runs in the background until its result is settled. If all of a loop's dots only add to their own sums, none is
+ * settled and they lag: a round is released, and its stage refilled, at the end of the next.
  *
  * A refill is CLAIM and a COPY_BOX for each rectangle, by one warp, then a COPY for each other load, and COMMIT. */
 #pragma once
@@ -16,6 +19,7 @@
 #include "gpu/exchange.h"
 
 typedef enum Native {
+    NATIVE_SETTLE, /* a dot: gives its result, once it and all earlier dots have ended */
     /* Of a Buffer */
     NATIVE_FILL,     /* a tile: writes it from registers */
     NATIVE_SHARED,   /* a round: gives the tile that the buffer holds for it */
@@ -26,6 +30,7 @@ typedef enum Native {
     NATIVE_IS_LEADER, /* true in the warp that talks to the TMA: the one value on which threads differ */
     NATIVE_CLAIM,     /* a round: waits until its stage is free */
     NATIVE_COMMIT,
+    NATIVE_PRIME,   /* waits for the first round, if copies are awaited early */
     NATIVE_AWAIT,   /* a round: waits until its stage is full */
     NATIVE_RELEASE, /* a round: this warp has finished with it */
     NATIVE_FINISH
@@ -39,11 +44,11 @@ typedef struct Lease {
 
 typedef struct Pipeline {
     Lease lease;
-    int stages, distance;
+    int stages;          /* copies start one round fewer ahead */
     uint32_t stage_size; /* a stage holds one tile of each buffer; the TMA's barriers follow the last stage */
     uint32_t box_bytes;  /* what the TMA brings in a round */
     bool has_copies;
-    int lagging_dots; /* these run on into the next round, and nothing else in the loop is a dot */
+    int lagging_dots; /* all of the loop's, or none */
 } Pipeline;
 
 typedef struct Buffer {
@@ -64,12 +69,19 @@ static inline bool is_native(const Inst *in, Native kind)
     return in->op == OP_NATIVE && in->native.kind == kind;
 }
 
+/* The barrier at which a lagging round is released can also be the one that brings the next round's copies. */
+static inline bool awaits_copies_early(const Pipeline *pipeline)
+{
+    return pipeline->has_copies && pipeline->lagging_dots && pipeline->stages > 2;
+}
+
 /* The width of a panel, which also names its swizzle. */
 static inline int row_bytes(const Buffer *buffer)
 {
     return MIN(elem_size(buffer->elem) << count_ones(buffer->inner), PANEL_BYTES);
 }
 
+Ref stage_of(Kernel *k, const Pipeline *pipeline, Ref round);
 /* Where the lanes are, for a round if the buffer is in a pipeline. */
 Staged buffer_contents(Kernel *k, const Buffer *buffer, Ref round);
 /* The layout that writes the buffer fastest, 2^vector_bits lanes at a time. */

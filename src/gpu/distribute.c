@@ -143,8 +143,10 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
     case OP_LOOP: walk->regions[ref] = open_loop(k, ref, operands); break;
     case OP_END:
         close_region(walk, in->owner);
-        if (k->lets_dots_lag && is_loop(inst(k->tiles, in->owner)->op))
-            await_dots(k);
+        if (k->has_lagging_dots && is_loop(inst(k->tiles, in->owner)->op)) {
+            await_dots(k, 0);
+            k->has_lagging_dots = false;
+        }
         break;
     case OP_LEAVE:
     case OP_REPEAT:

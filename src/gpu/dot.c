@@ -3,6 +3,9 @@
 
 #include "gpu/thread.h"
 
+/* More FMAs than this in a row cost instruction cache and assembling time, and gain nothing. */
+enum { MAX_UNROLLED_BITS = 10 };
+
 static Operand find_operand(Kernel *k, const Product *p, Ref dot, int side, const Tile *given)
 {
     DotInput input = trace_input(k->tiles, dot, side);
@@ -109,13 +112,47 @@ static void step_by_fma(Kernel *k, const Product *p, const Operand *inputs, cons
         }
 }
 
+/* Over the first 2^depth lanes of K. */
+static void multiply(Kernel *k, const Product *p, const Operand *inputs, int depth, Tile *sum)
+{
+    Tile fragments[2];
+
+    for (uint32_t along = 0; along < 1U << depth; along += 1U << p->step) {
+        for (int side = 0; side < 2; side++)
+            fragments[side] = fragment(k, p, &inputs[side], along);
+        (p->engine == BY_WARP ? step_by_warp : step_by_fma)(k, p, inputs, fragments, along, sum);
+    }
+}
+
+/* The counter supplies K's upper bits. Addresses are linear in the index bits, so its part is XORed in. */
+static void multiply_in_loop(Kernel *k, const Product *p, Operand *inputs, Tile *sum)
+{
+    Func *f = k->thread;
+    uint32_t count = register_count(&sum->layout);
+    int depth = MAX(MAX_UNROLLED_BITS - count_ones(sum->layout.registers), p->step);
+    Ref loop = ir_open_for(f, integer(k, U32, 1 << (p->k - depth)), sum->values, count);
+
+    for (uint32_t i = 0; i < count; i++)
+        sum->values[i] = carried(loop, i);
+    ptx(k, (Assembly){".pragma \"nounroll\";", 0, true}, NULL, 0, VOID, NULL);
+    for (int side = 0; side < 2; side++) {
+        Staged *staged = &inputs[side].staged;
+        const uint32_t *terms = &staged->address[inputs[side].k_start + depth];
+        staged->twist = linear_function(k, ir_cast(f, counter(f, loop), I32), p->k - depth, terms);
+        for (int bit = 0; bit < p->k - depth; bit++)
+            staged->twisted_bits |= terms[bit];
+    }
+    multiply(k, p, inputs, depth, sum);
+    ir_jump(f, OP_REPEAT, loop, sum->values, count);
+    ir_close(f, loop, sum->values);
+}
+
 Tile distribute_dot(Kernel *k, Ref dot, const Tile *operands)
 {
     Product p = describe_product(k, dot);
     Tile sum = {operands[2].layout,
                 job_copy(k->job, operands[2].values, register_count(&operands[2].layout) * sizeof(Ref))};
     Operand inputs[2];
-    Tile fragments[2];
 
     for (int side = 0; side < 2; side++)
         inputs[side] = find_operand(k, &p, dot, side, &operands[side]);
@@ -123,10 +160,10 @@ Tile distribute_dot(Kernel *k, Ref dot, const Tile *operands)
         multiply_by_warpgroups(k, &p, inputs, &sum, is_const(k->tiles, inst(k->tiles, dot)->args[2], 0));
         return sum;
     }
-    for (uint32_t along = 0; along < 1U << p.k; along += 1U << p.step) {
-        for (int side = 0; side < 2; side++)
-            fragments[side] = fragment(k, &p, &inputs[side], along);
-        (p.engine == BY_WARP ? step_by_warp : step_by_fma)(k, &p, inputs, fragments, along, &sum);
-    }
+    k->needs_recent_ptx |= p.elem == F8E4 || p.elem == F8E5;
+    if (p.engine == BY_FMA && p.k > p.step && p.k + count_ones(sum.layout.registers) > MAX_UNROLLED_BITS)
+        multiply_in_loop(k, &p, inputs, &sum);
+    else
+        multiply(k, &p, inputs, p.k, &sum);
     return sum;
 }

@@ -64,4 +64,4 @@ Tile distribute_dot(Kernel *k, Ref dot, const Tile *operands);
 uint32_t left_words(Kernel *k, const Product *p, const Operand *left, const Tile *tile, uint32_t index, uint32_t along,
                     Ref *words);
 void multiply_by_warpgroups(Kernel *k, const Product *p, const Operand *inputs, Tile *sum, bool starts_at_zero);
-void await_dots(Kernel *k);
+void await_dots(Kernel *k, int left_running);

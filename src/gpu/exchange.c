@@ -70,14 +70,15 @@ static Tile shuffle_tile(Kernel *k, Tile tile, const Layout *to)
     return moved;
 }
 
-/* A large tile goes in rounds, split along the bits that stay in registers. */
+/* A large tile for which there is no room yet goes in rounds, split along the bits that stay in registers. */
 static Tile through_shared_memory(Kernel *k, Tile tile, const Layout *to)
 {
     uint32_t size = elem_size(tile_elem(k, &tile)) << count_ones(covered_bits(&tile.layout));
     uint32_t staying = tile.layout.registers & to->registers, rounds = 0;
     Tile moved = new_tile(k, *to);
 
-    for (; size > MAX_BUFFER && staying != rounds; size /= 2)
+    uint32_t room = MAX(MAX_BUFFER, k->shared_size - MIN(k->scratch_floor, k->shared_size));
+    for (; size > room && staying != rounds; size /= 2)
         rounds |= (uint32_t)(UINT64_C(1) << bit_length(staying & ~rounds) >> 1);
     for (uint32_t round = 0; round < 1U << count_ones(rounds); round++) {
         uint32_t index = scatter_bits(round, rounds);

@@ -15,6 +15,8 @@ typedef struct Staged {
     uint32_t address[MAX_BITS]; /* what each index bit XORs into a lane's address */
     Run vector;                 /* the bits along which lanes are neighbours */
     Ref shift;                  /* added to every address at run time, or 0 */
+    Ref twist;                  /* XORed into every offset at run time, or 0 */
+    uint32_t twisted_bits;
 } Staged;
 
 static inline Elem stored_elem(Elem elem)

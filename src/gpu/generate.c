@@ -2,6 +2,7 @@
 #include "gpu/gpu.h"
 
 enum { DEFAULT_STAGES = 3, MAX_UNASKED_STAGES = 5, MAX_STAGES = 12, RESERVED_SHARED = 1 << 10 };
+enum { REGISTER_FILE = 1 << 16, SPARE_REGISTERS = 30, FEWEST_REGISTERS = 128 };
 
 /* The most that one block may have. */
 static uint32_t shared_limit(int capability)
@@ -25,12 +26,54 @@ static Kernel *with_stages(const Kernel *start, int stages)
     return k;
 }
 
-/* `num_stages` is a hint too: a pipeline gets a stage more if that costs no block its place, and fewer if it must. */
+/* The registers of the sums that loops carry, and of the largest product beside them. */
+static int accumulator_registers(const Kernel *k)
+{
+    const Func *f = k->tiles;
+    int most = 0, carried_sums = 0, largest = 0;
+
+    for (Ref ref = 1; ref < f->insts.count; ref++) {
+        const Inst *in = inst(f, ref);
+        int registers = in->op == OP_DOT || in->op == OP_CARRIED
+                            ? (elem_size(in->elem) << lane_bits(f, ref)) / 4 >> k->thread_bits
+                            : 0;
+        if (is_loop(in->op))
+            carried_sums = largest = 0;
+        if (in->op == OP_CARRIED)
+            carried_sums += registers;
+        else if (in->op == OP_DOT && (inst(f, in->args[2])->op == OP_CONST || carried_sums < registers))
+            largest = MAX(largest, registers);
+        most = MAX(most, carried_sums + largest);
+    }
+    return most;
+}
+
+/* While a dot is waited for, or is done by the threads themselves, only other warps can keep a multiprocessor busy.
+ * That gains more than a deep pipeline does, so such a kernel asks for as many blocks as its sums leave registers for.
+ */
+static int blocks_wanted(const Kernel *k)
+{
+    bool all_lag = true;
+
+    for (uint32_t i = 0; i < k->pipelines.count; i++)
+        all_lag &= k->pipelines.items[i]->lagging_dots > 0;
+    int registers = MAX(accumulator_registers(k) + SPARE_REGISTERS,
+                        k->has_warpgroups ? FEWEST_REGISTERS : FEWEST_REGISTERS * 3 / 4);
+    return all_lag ? 1 : MAX(REGISTER_FILE / registers >> k->thread_bits, 1);
+}
+
+/* `num_stages` is a hint too: a pipeline gets more stages while they cost no block its place, and fewer if it must. */
 static Kernel *lower(const Kernel *start, int stages)
 {
     Kernel *k = with_stages(start, stages);
+    int wanted = blocks_wanted(k);
 
-    if (k->pipelines.count && stages < MAX_UNASKED_STAGES) {
+    if (k->pipelines.count && blocks_that_fit(k) < wanted && stages > 2 &&
+        blocks_that_fit(with_stages(start, 2)) > blocks_that_fit(k)) {
+        wanted = MIN(wanted, blocks_that_fit(with_stages(start, 2)));
+        while (blocks_that_fit(k) < wanted)
+            k = with_stages(start, --stages);
+    } else if (k->pipelines.count && stages < MAX_UNASKED_STAGES) {
         Kernel *deeper = with_stages(start, stages + 1);
         if (blocks_that_fit(deeper) >= MAX(blocks_that_fit(k), 1)) {
             k = deeper;
@@ -43,6 +86,7 @@ static Kernel *lower(const Kernel *start, int stages)
         choose_vector_bits(k);
         plan_layouts(k);
         distribute(k);
+        k->min_blocks = k->has_warpgroups ? MIN(wanted, blocks_that_fit(k)) : 0;
         if (blocks_that_fit(k) || !k->pipelines.count)
             return k;
     }

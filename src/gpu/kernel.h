@@ -42,6 +42,7 @@ typedef struct Kernel {
     LIST(struct Pipeline *) pipelines;
     LIST(struct Lease *) leases;
     LIST(GpuBox) boxes;
+    int min_blocks;      /* that the registers should leave room for on a multiprocessor */
     bool has_warpgroups; /* some dot is a wgmma */
 
     /* For tiles of each size, by the index bit along which memory runs: how many bits a thread keeps together. */
@@ -52,10 +53,11 @@ typedef struct Kernel {
     Func *thread;
     Ref thread_id, warp_id;
     LIST(Footprint) footprints;
-    Text declarations; /* what the PTX needs before the entry */
+    bool needs_recent_ptx; /* and so a recent driver */
+    Text declarations;     /* what the PTX needs before the entry */
     uint32_t shared_size;
     uint32_t scratch_floor, scratch_used; /* the shared memory above the buffers, which exchanges use */
-    bool lets_dots_lag;
+    bool has_lagging_dots;                /* the loop that is being built does */
 } Kernel;
 
 static inline Tile new_tile(Kernel *k, Layout layout)

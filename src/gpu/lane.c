@@ -97,8 +97,6 @@ static Ref integer_lane(Kernel *k, Op op, Ref a, Ref b)
     case OP_ADD:
     case OP_SUB: return add_outside(k, op, a, b);
     case OP_MUL: return by_constant ? scale_outside(k, op, a, b) : ir_binary(f, op, a, b);
-    case OP_DIV:
-    case OP_REM: return ir_select(f, with(k, OP_EQ, b, 0), op == OP_DIV ? b : a, ir_binary(f, op, a, b));
     case OP_SHL:
     case OP_SHR:
         /* PTX reads 32 bits of the count. */
@@ -134,6 +132,8 @@ Ref compute_lane(Kernel *k, const Inst *in, const Ref *args, const Affine *facts
     if (in->op == OP_LT && facts && is_signed(inst(k->thread, args[0])->elem) &&
         elem_width(inst(k->thread, args[0])->elem) >= 32)
         return less_than(k, args[0], args[1], facts, &k->facts[in->args[1]]);
+    if ((in->op == OP_DIV || in->op == OP_REM) && is_integer(in->elem))
+        return divide_lane(k, in->op, args[0], args[1], facts);
     if (in->count == 2 && is_integer(in->elem) && !op_is(in->op, COMPARES))
         return integer_lane(k, in->op, args[0], args[1]);
     lane.shape = SCALAR;

@@ -1,8 +1,8 @@
 /* The steps of buffer.h, as PTX. Each stage of a pipeline that has boxes has two barrier objects: `full` completes when
  * the TMA has brought a round's bytes, and `empty` when every warp has released the round. Warps wait on these alone,
  * so one warpgroup can use the tensor cores while another does its scalar work. */
-#include "gpu/buffer.h"
 #include "gpu/coalesce.h"
+#include "gpu/dot.h"
 #include "gpu/thread.h"
 
 typedef enum BarrierKind { FULL, EMPTY } BarrierKind;
@@ -26,7 +26,7 @@ static void fence_proxy(Kernel *k)
 
 static Ref barrier_address(Kernel *k, const Pipeline *pipeline, BarrierKind kind, Ref round)
 {
-    Ref stage = ir_cast(k->thread, with(k, OP_REM, round, pipeline->stages), I32);
+    Ref stage = ir_cast(k->thread, stage_of(k, pipeline, round), I32);
     Ref first =
         with(k, OP_ADD, shared_base(k), pipeline->lease.begin + pipeline->stages * (pipeline->stage_size + 8 * kind));
 
@@ -36,7 +36,8 @@ static Ref barrier_address(Kernel *k, const Pipeline *pipeline, BarrierKind kind
 /* A new barrier counts as having completed the phase before its first, so the first wait for `empty` passes. */
 static void wait_for(Kernel *k, const Pipeline *pipeline, BarrierKind kind, Ref round)
 {
-    Ref parity = with(k, OP_AND, with(k, OP_ADD, with(k, OP_DIV, round, pipeline->stages), kind), 1);
+    Ref laps = divide_lane(k, OP_DIV, round, integer(k, U32, pipeline->stages), NULL);
+    Ref parity = with(k, OP_AND, with(k, OP_ADD, laps, kind), 1);
 
     effect(
         k,
@@ -107,22 +108,18 @@ static void copy_box(Kernel *k, const Buffer *buffer, Ref round, Ref address, Re
         to = ir_binary(f, OP_ADD, shared_base(k), staged.shift);
     Ref row = ir_binary(f, OP_SUB, integer(k, I32, box->rows), rows);
     Ref skipped = ir_binary(f, OP_MUL, ir_cast(f, row, I64), stride_value(k, &box->stride));
-    Ref origin = ir_binary(f, OP_SUB, ir_bitcast(f, address, I64), skipped);
+    Ref anchor = pure_ptx(k, I64, "ld.param.b64 $0, [anchor];", 0, 0);
+    Ref origin = ir_binary(f, OP_SUB, ir_binary(f, OP_SUB, ir_bitcast(f, address, I64), anchor), skipped);
 
     for (int panel = 0; panel * box->columns < 1 << count_ones(buffer->inner); panel++) {
         Ref cut = ir_binary(f, OP_SUB, integer(k, I32, (int64_t)(panel + 1) * box->columns), columns);
         Ref column = with(k, OP_MIN, with(k, OP_MAX, cut, 0), box->columns);
-        Ref start = ir_binary(f, OP_SUB, with(k, OP_ADD, origin, panel * row_bytes(buffer) - BOX_BASE),
+        Ref start = ir_binary(f, OP_SUB, with(k, OP_ADD, origin, (int64_t)panel * row_bytes(buffer)),
                               ir_cast(f, with(k, OP_MUL, column, box->elem_size), I64));
         Ref near = with(k, OP_AND, ir_cast(f, with(k, OP_SHR, start, BOX_NEAR_BITS), I32),
                         (int64_t)low_mask(BOX_FAR_BITS - BOX_NEAR_BITS));
-        Ref args[] = {with(k, OP_ADD, to, staged.begin + panel * box->rows * row_bytes(buffer)),
-                      map,
-                      column,
-                      row,
-                      near,
-                      ir_cast(f, with(k, OP_SHR, start, BOX_FAR_BITS), I32),
-                      full};
+        Ref args[] = {with(k, OP_ADD, to, staged.begin + panel * box->rows * row_bytes(buffer)), map, column, row, near,
+                      ir_cast(f, with(k, OP_SHR, ir_cast(f, start, U64), BOX_FAR_BITS), I32),    full};
         effect_once(k,
                     "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1, {$2, $3, "
                     "$4, $5}], [$6];",
@@ -150,17 +147,21 @@ static Tile step_of_buffer(Kernel *k, const Inst *in, const Tile *operands, cons
     return (Tile){*layout};
 }
 
+static void await_copies(Kernel *k, int left_running)
+{
+    effect(k, job_format(k->job, "cp.async.wait_group %d;", left_running), NULL, 0);
+    if (k->has_warpgroups)
+        fence_proxy(k);
+    announce(k, (Footprint){.is_fence = true});
+}
+
 static void await(Kernel *k, const Pipeline *pipeline, Ref round)
 {
-    if (pipeline->has_copies) {
-        effect(k, job_format(k->job, "cp.async.wait_group %d;", pipeline->distance - 1), NULL, 0);
-        if (k->has_warpgroups)
-            fence_proxy(k);
-        announce(k, (Footprint){.is_fence = true});
-    }
+    if (pipeline->has_copies && !awaits_copies_early(pipeline))
+        await_copies(k, pipeline->stages - 2);
     if (pipeline->box_bytes)
         wait_for(k, pipeline, FULL, round);
-    k->lets_dots_lag = pipeline->lagging_dots > 0;
+    k->has_lagging_dots = pipeline->lagging_dots > 0;
 }
 
 static void release(Kernel *k, const Pipeline *pipeline, Ref round)
@@ -168,7 +169,11 @@ static void release(Kernel *k, const Pipeline *pipeline, Ref round)
     Ref exists = integer(k, I1, 1);
 
     if (pipeline->lagging_dots) {
-        effect(k, job_format(k->job, "wgmma.wait_group.sync.aligned %d;", pipeline->lagging_dots), NULL, 0);
+        await_dots(k, pipeline->lagging_dots);
+        if (awaits_copies_early(pipeline))
+            await_copies(k, pipeline->stages - 3);
+        else if (pipeline->has_copies)
+            announce(k, (Footprint){.is_fence = true});
         exists = with(k, OP_NE, round, 0);
         round = with(k, OP_SUB, round, 1);
     }
@@ -181,6 +186,10 @@ static void release(Kernel *k, const Pipeline *pipeline, Ref round)
 
 Tile distribute_native(Kernel *k, const Inst *in, const Tile *operands, const Layout *layout)
 {
+    if (is_native(in, NATIVE_SETTLE)) {
+        await_dots(k, 0);
+        return operands[0];
+    }
     if (in->native.kind < NATIVE_START)
         return step_of_buffer(k, in, operands, layout);
 
@@ -205,6 +214,7 @@ Tile distribute_native(Kernel *k, const Inst *in, const Tile *operands, const La
                     &(Ref){barrier_address(k, pipeline, FULL, round)}, 1);
         break;
     case NATIVE_COMMIT: effect(k, "cp.async.commit_group;", NULL, 0); break;
+    case NATIVE_PRIME: await_copies(k, pipeline->stages - 2); break;
     case NATIVE_AWAIT: await(k, pipeline, round); break;
     case NATIVE_RELEASE: release(k, pipeline, round); break;
     default:

@@ -151,29 +151,58 @@ static void find_early_loads(Pipelining *p, Ref region, Loop *loop, Pipeline *pi
     }
 }
 
-static uint32_t count_uses(const Func *f, Ref value)
+/* 0 if there are none or several. */
+static Ref only_user(const Func *f, Ref value)
 {
-    uint32_t uses = 0;
+    Ref user = 0;
 
     for (Ref ref = value + 1; ref < f->insts.count; ref++)
         for (uint32_t i = 0; i < inst(f, ref)->count; i++)
-            uses += inst(f, ref)->args[i] == value;
-    return uses;
+            if (inst(f, ref)->args[i] == value) {
+                if (user)
+                    return 0;
+                user = ref;
+            }
+    return user;
 }
 
-/* A wgmma can run on into the next round if it reads only the ring, and only the next round's wants its result. */
+static bool is_by_warpgroups(const Pipelining *p, Ref dot)
+{
+    return warpgroups_can_read(p->k, dot, 1, p->k->buffers.items[find_copy(p, dot, 1)->buffer]);
+}
+
+/* Whether a wgmma's input is in a buffer that nothing in the loop writes by hand. */
+static bool is_undisturbed(const Pipelining *p, Ref loop, Ref dot, int side)
+{
+    const Copy *copy = find_copy(p, dot, side);
+
+    return copy && (is_ring(p, copy) || (copy->source < loop && !is_frame(inst(p->k->tiles, copy->source)->op))) &&
+           warpgroups_can_read(p->k, dot, side, p->k->buffers.items[copy->buffer]);
+}
+
+/* A wgmma can run on into the next round if only the same wgmma wants its result. */
 static bool may_lag(const Pipelining *p, Ref loop, Ref dot)
 {
     const Func *f = p->k->tiles;
-    const Inst *sum = inst(f, inst(f, dot)->args[2]), *repeat = inst(f, inst(f, loop)->region.end - 1);
+    const Inst *sum = inst(f, inst(f, dot)->args[2]);
+    Ref repeat = inst(f, loop)->region.end - 1;
 
-    for (int side = 0; side < 2; side++) {
-        const Copy *copy = find_copy(p, dot, side);
-        if (!is_ring(p, copy) || !warpgroups_can_read(p->k, dot, side, p->k->buffers.items[copy->buffer]))
-            return false;
-    }
-    return sum->op == OP_CARRIED && sum->owner == loop && repeat->args[sum->index] == dot && count_uses(f, dot) == 1 &&
-           count_uses(f, inst(f, dot)->args[2]) == 1;
+    return is_undisturbed(p, loop, dot, 0) && is_undisturbed(p, loop, dot, 1) && sum->op == OP_CARRIED &&
+           sum->owner == loop && inst(f, repeat)->args[sum->index] == dot && only_user(f, dot) == repeat &&
+           only_user(f, inst(f, dot)->args[2]) == dot;
+}
+
+static int count_lagging(const Pipelining *p, Ref loop)
+{
+    int count = 0;
+
+    for (Ref ref = loop; ref < inst(p->k->tiles, loop)->region.end; ref++)
+        if (inst(p->k->tiles, ref)->op == OP_DOT) {
+            if (!may_lag(p, loop, ref))
+                return 0;
+            count++;
+        }
+    return count;
 }
 
 static void plan_loop(Pipelining *p, Ref region, int stages)
@@ -185,16 +214,7 @@ static void plan_loop(Pipelining *p, Ref region, int stages)
     find_early_loads(p, region, loop, pipeline);
     if (!loop->loads.count)
         return;
-    /* cp.async learns that a stage is free from the next round's barrier, so a lagging dot holds on to two. */
-    bool lags = stages > 2 || !pipeline->has_copies;
-    for (Ref ref = region; ref < inst(k->tiles, region)->region.end; ref++)
-        if (inst(k->tiles, ref)->op == OP_DOT) {
-            lags = lags && may_lag(p, region, ref);
-            pipeline->lagging_dots++;
-        }
-    pipeline->lagging_dots *= lags;
     pipeline->stages = stages;
-    pipeline->distance = stages - 1 - (lags && pipeline->has_copies);
     pipeline->lease.size = stages * (pipeline->stage_size + (pipeline->box_bytes ? 2 * BARRIER_BYTES : 0));
     loop->number = k->pipelines.count;
     PUSH(k->job, k->pipelines, pipeline);
@@ -327,12 +347,12 @@ static void start_copies(Rewrite *rw, Ref region, Ref round, bool of_boxes)
     ir_close_without_else(f, branch);
 }
 
-static void refill(Rewrite *rw, Ref region, Ref round, int ahead)
+static void refill(Rewrite *rw, Ref region, Ref round, bool is_ahead)
 {
     const Pipelining *p = rw->state;
     const Pipeline *pipeline = p->k->pipelines.items[p->loops[region]->number];
 
-    round = ir_binary(rw->to, OP_ADD, round, ir_integer_like(rw->to, round, ahead));
+    round = ir_binary(rw->to, OP_ADD, round, ir_integer_like(rw->to, round, is_ahead ? pipeline->stages - 1 : 0));
     if (pipeline->box_bytes)
         start_copies(rw, region, round, true);
     if (pipeline->has_copies) {
@@ -357,26 +377,34 @@ static void insert(Rewrite *rw, Ref ref)
     if (in->op == OP_FOR) {
         build_step(rw, NATIVE_START, number, NULL, 0);
         Ref first_rounds =
-            ir_open_for(f, ir_integer_like(f, rw->map[trip_count(rw->from, region)], pipeline->distance), NULL, 0);
-        refill(rw, region, counter(f, first_rounds), 0);
+            ir_open_for(f, ir_integer_like(f, rw->map[trip_count(rw->from, region)], pipeline->stages - 1), NULL, 0);
+        refill(rw, region, counter(f, first_rounds), false);
         ir_jump(f, OP_REPEAT, first_rounds, NULL, 0);
         ir_close(f, first_rounds, NULL);
+        if (awaits_copies_early(pipeline))
+            build_step(rw, NATIVE_PRIME, number, NULL, 0);
     } else if (in->op == OP_END) {
         build_step(rw, NATIVE_FINISH, number, NULL, 0);
     } else {
         build_step(rw, in->op == OP_COUNTER ? NATIVE_AWAIT : NATIVE_RELEASE, number, &(Ref){ir_cast(f, round, U32)}, 1);
         /* As soon as a stage is free: at the top, or once the lagging dots of the round before have ended. */
         if ((in->op == OP_REPEAT) == (pipeline->lagging_dots > 0))
-            refill(rw, region, round, pipeline->distance);
+            refill(rw, region, round, true);
     }
+}
+
+/* Of a load or a dot in a pipeline, which has no loop inside it. */
+static Ref loop_around(const Func *f, Ref ref)
+{
+    while (ref && inst(f, ref)->op != OP_FOR)
+        ref--;
+    return ref;
 }
 
 static Ref read_ring(Rewrite *rw, Ref load, Copy *copy)
 {
-    Ref loop = load;
+    Ref loop = loop_around(rw->from, load);
 
-    while (inst(rw->from, loop)->op != OP_FOR)
-        loop--;
     copy->shared = build_shared(rw, copy, ir_cast(rw->to, rw->map[counter(rw->from, loop)], U32));
     Ref other = new_arg(rw, load, ACCESS_VALUE);
     return is_const(rw->to, other, 0) ? copy->shared
@@ -385,18 +413,25 @@ static Ref read_ring(Rewrite *rw, Ref load, Copy *copy)
 
 static Ref copy_dot(Rewrite *rw, Ref dot)
 {
+    const Pipelining *p = rw->state;
+    Ref region = loop_around(rw->from, dot);
+    const Loop *loop = dot < inst(rw->from, region)->region.end ? p->loops[region] : NULL;
     const Inst *in = inst(rw->from, dot);
     Ref inputs[2];
 
     for (int side = 0; side < 2; side++) {
-        Copy *copy = find_copy(rw->state, dot, side);
+        Copy *copy = find_copy(p, dot, side);
         DotInput input = trace_input(rw->from, dot, side);
         if (copy && is_frame(inst(rw->from, copy->source)->op))
             fill(rw, copy);
         inputs[side] = copy ? ir_view(rw->to, copy->shared, inst(rw->from, in->args[side])->shape, input.map)
                             : new_arg(rw, dot, side);
     }
-    return ir_dot(rw->to, inputs[0], inputs[1], new_arg(rw, dot, 2), in->precision);
+    Ref sum = ir_dot(rw->to, inputs[0], inputs[1], new_arg(rw, dot, 2), in->precision);
+    if ((loop && p->k->pipelines.items[loop->number]->lagging_dots) || !is_by_warpgroups(p, dot))
+        return sum;
+    return ir_build(rw->to,
+                    (Inst){OP_NATIVE, in->elem, in->shape, .count = 1, .args = &sum, .native = {NATIVE_SETTLE}});
 }
 
 /* A buffer is filled where its value is made, which keeps that out of loops and frees the registers. */
@@ -427,6 +462,9 @@ void build_pipelines(Kernel *k, int stages)
         for (int side = 0; inst(f, ref)->op == OP_DOT && side < 2; side++)
             if (!find_copy(&p, ref, side) && !stays_in_registers(k, ref, side))
                 add_copy(&p, trace_input(f, ref, side).source, preferred_inner_axis(k, ref, side), NULL);
+    for (Ref ref = 1; ref < f->insts.count; ref++)
+        if (p.loops[ref])
+            k->pipelines.items[p.loops[ref]->number]->lagging_dots = count_lagging(&p, ref);
     if (k->buffers.count) {
         k->tiles = rewrite(rewrite(f, &(Pass){visit, .insert = insert}, &p), &(Pass){0}, NULL);
         k->facts = analyze(k->tiles);

@@ -92,6 +92,8 @@ static ValuePlan find_home(const Kernel *k, Ref ref)
         adopt(&plan, &(ValuePlan){accumulator_layout(k, ref), TENSOR_CORE});
     } else if (is_native(in, NATIVE_FILL) || is_native(in, NATIVE_COPY)) {
         find_buffer_home(k, in, &plan);
+    } else if (is_native(in, NATIVE_SETTLE)) {
+        adopt(&plan, &k->plans[in->args[0]]);
     } else if (in->op == OP_CARRIED) {
         adopt(&plan, &k->plans[result(k->tiles, in->owner, in->index)]);
     } else if (in->op == OP_RESULT) {

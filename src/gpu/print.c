@@ -218,11 +218,24 @@ static bool leaves_range(const Func *f, const Inst *in)
     return !fits && !(in->op == OP_CAST && is_float(from));
 }
 
+/* Whether nothing else wants what is in the operand's register, in this round or a later one. */
+static bool is_last_use(const Printer *p, Ref operand, Ref user)
+{
+    Op op = inst(p->f, operand)->op;
+    bool has_own_register = op != OP_CONST && op != OP_CAST && op != OP_BITCAST && op != OP_COUNTER;
+
+    return has_own_register && p->uses[operand] == 1 && operand > p->loops[user];
+}
+
 static void print_value(Printer *p, Ref ref)
 {
     const Inst *in = inst(p->f, ref);
     const char *text = value_template(p, in);
 
+    /* A sum that is scaled in its slot's register, and then added to by a wgmma, must not be moved while that runs. */
+    for (uint32_t i = 0; in->op == OP_MUL && in->elem == F32 && i < in->count; i++)
+        if (inst(p->f, in->args[i])->op == OP_CARRIED && is_last_use(p, in->args[i], ref))
+            p->names[ref] = name(p, in->args[i]);
     if (text)
         expand(p, text, in, ref, 1);
     else
@@ -261,18 +274,14 @@ static void set_slots(Printer *p, Ref region, const Inst *in)
             move(p, inst(p->f, result(p->f, region, i))->elem, name(p, result(p->f, region, i)), values[i]);
 }
 
-/* A result takes over its operand's register if nothing else wants what is there, in this round or a later one. */
 static void prepare_in_place(Printer *p, Ref ref)
 {
     for (uint32_t i = 0; i < inst(p->f, ref)->assembly.results; i++) {
         Ref old = inst(p->f, ref)->args[i];
-        const Inst *in = inst(p->f, old);
-        bool has_own_register = in->op != OP_CONST && in->op != OP_CAST && in->op != OP_BITCAST && in->op != OP_COUNTER;
-
-        if (has_own_register && p->uses[old] == 1 && old > p->loops[ref])
+        if (is_last_use(p, old, ref))
             p->names[result(p->f, ref, i)] = name(p, old);
         else
-            move(p, in->elem, name(p, result(p->f, ref, i)), name(p, old));
+            move(p, inst(p->f, old)->elem, name(p, result(p->f, ref, i)), name(p, old));
     }
 }
 
@@ -419,7 +428,8 @@ const char *print_ptx(const Kernel *k, const char *entry)
     if (inst(f, f->insts.count - 1)->op != OP_LEAVE)
         line(&p, "ret;");
 
-    text_format(&out, ".version 8.1\n.target %s\n.address_size 64\n\n", target_of(k));
+    text_format(&out, ".version %s\n.target %s\n.address_size 64\n\n", k->needs_recent_ptx ? "8.4" : "8.1",
+                target_of(k));
     text_add(&out, text_string(&k->declarations));
     if (k->shared_size)
         text_format(&out, ".extern .shared .align %d .b8 shared[];\n\n", k->buffers.count ? BUFFER_ALIGNMENT : 16);
@@ -427,9 +437,12 @@ const char *print_ptx(const Kernel *k, const char *entry)
     for (uint32_t i = 0; i < f->params.count; i++)
         text_format(&out, "%s\n  .param .b%d param%u /* %s */", i ? "," : "", 8 * elem_size(f->params.items[i].elem), i,
                     plain_name(k->job, f->params.items[i].name));
+    text_add(&out, k->boxes.count ? ",\n  .param .b64 anchor" : "");
     for (uint32_t i = 0; i < k->boxes.count; i++)
         text_format(&out, ",\n  .param .align 64 .b8 box%u[128]", i);
     text_format(&out, ")\n.reqntid %d\n", 1 << k->thread_bits);
+    if (k->min_blocks > 1 && !k->max_registers)
+        text_format(&out, ".minnctapersm %d\n", k->min_blocks);
     if (k->max_registers)
         text_format(&out, ".maxnreg %d\n", k->max_registers);
     text_add(&out, "{\n");

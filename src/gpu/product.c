@@ -46,6 +46,8 @@ static const char *tensor_core_types(const Kernel *k, Elem elem, Precision preci
     switch (k->capability >= 80 || elem == F16 ? elem : VOID) {
     case F16: return "f32.f16.f16";
     case BF16: return "f32.bf16.bf16";
+    case F8E4: return "f32.e4m3.e4m3";
+    case F8E5: return "f32.e5m2.e5m2";
     case I8: return "s32.s8.s8";
     case F32: return precision == PRECISION_TF32 ? "f32.tf32.tf32" : NULL;
     default: return NULL;

@@ -36,22 +36,32 @@ static uint32_t served_together(const Layout *layout, int bytes)
     return held_by(layout, 0, trailing_zeros(ROW_BYTES / MAX(bytes, BANK_BYTES)));
 }
 
-static void arrange(Staged *staged, const Layout *writer, const Layout *reader)
+static bool can_store_matrices(const Kernel *k, const Layout *layout)
+{
+    return k->capability >= 90 && !copy_bits(layout, k->thread_bits);
+}
+
+static void arrange(const Kernel *k, Staged *staged, const Layout *writer, const Layout *reader)
 {
     int size = elem_size(stored_elem(staged->elem));
-    uint32_t all = covered_bits(writer), reading;
+    uint32_t all = covered_bits(writer), reading = 0, writing = 0;
     Run order = {0}, row, column;
 
     extend_run(&order, writer->registers & reader->registers, trailing_zeros(MAX_VECTOR_BYTES / size));
-    reading = served_together(reader, size << order.length);
-    if (size == 2 && order.length < MATRIX_BITS && matrix_bits(reader, &row, &column)) {
+    bool may_use_matrices = size == 2 && order.length < MATRIX_BITS;
+    if (may_use_matrices && can_store_matrices(k, writer) && matrix_bits(writer, &row, &column) &&
+        leading_in(&row, reader->registers).length == MATRIX_BITS) {
+        order = row;
+        writing = run_bits(&column);
+    } else if (may_use_matrices && matrix_bits(reader, &row, &column)) {
         bool is_transposed = leading_in(&column, writer->registers).length > leading_in(&row, writer->registers).length;
         order = is_transposed ? column : row;
         reading = run_bits(is_transposed ? &row : &column);
     }
+    reading = reading ?: served_together(reader, size << order.length);
+    writing = writing ?: served_together(writer, size << leading_in(&order, writer->registers).length);
     staged->vector = order;
 
-    uint32_t writing = served_together(writer, size << leading_in(&order, writer->registers).length);
     extend_run(&order, all & ~writing & ~reading, trailing_zeros(MAX(BANK_BYTES / size, 1)));
     int first_bank = order.length, past_banks = trailing_zeros(ROW_BYTES / size);
     extend_run(&order, writing, MAX_BITS);
@@ -80,12 +90,13 @@ uint32_t staged_offset(const Staged *staged, uint32_t index)
 
 Addressing address_threads(Kernel *k, const Staged *staged, const Layout *layout)
 {
-    uint32_t terms[MAX_THREAD_BITS], varying = 0;
+    uint32_t terms[MAX_THREAD_BITS], varying = staged->twisted_bits;
 
     for (int t = 0; t < MAX_THREAD_BITS; t++)
         varying |= terms[t] = staged_offset(staged, held_by(layout, t, t + 1));
     Ref base = staged->shift ? ir_binary(k->thread, OP_ADD, shared_base(k), staged->shift) : shared_base(k);
-    return (Addressing){base, thread_function(k, terms), varying};
+    Ref offset = thread_function(k, terms);
+    return (Addressing){base, staged->twist ? ir_binary(k->thread, OP_XOR, offset, staged->twist) : offset, varying};
 }
 
 Ref staged_address(Kernel *k, const Staged *staged, const Addressing *threads, uint32_t index)
@@ -97,12 +108,67 @@ Ref staged_address(Kernel *k, const Staged *staged, const Addressing *threads, u
     return with(k, OP_ADD, varying, staged->begin + (offset & ~threads->varying));
 }
 
+static bool same_run(const Run *a, const Run *b)
+{
+    return a->length == b->length && memcmp(a->bits, b->bits, a->length) == 0;
+}
+
+/* Loads or stores the tile by matrices, if it is made of them. Each of a warp's threads gives the address of one row:
+ * eight to a matrix, for up to four matrices. */
+static bool move_matrices(Kernel *k, const Staged *staged, const Tile *tile, bool stores)
+{
+    Run row, column, matrices = {0};
+
+    if (elem_size(staged->elem) != 2 || !matrix_bits(&tile->layout, &row, &column) ||
+        !(same_run(&staged->vector, &row) || same_run(&staged->vector, &column)))
+        return false;
+    bool is_transposed = same_run(&staged->vector, &column);
+    uint32_t pair = 1U << row.bits[0];
+    Layout giving = tile->layout;
+
+    extend_run(&matrices, tile->layout.registers & ~pair, 2);
+    for (int t = 0; t < MATRIX_BITS; t++)
+        giving.thread[t] = (int8_t)(is_transposed ? row : column).bits[t];
+    for (int i = 0; i < WARP_BITS - MATRIX_BITS; i++)
+        giving.thread[MATRIX_BITS + i] = (int8_t)(i < matrices.length ? matrices.bits[i] : IGNORED);
+    giving.registers &= ~(pair | run_bits(&matrices));
+
+    Addressing threads = address_threads(k, staged, &giving);
+    int count = 1 << matrices.length;
+    const char *form =
+        job_format(k->job, "matrix.sync.aligned.m8n8.x%d%s.shared.b16", count, is_transposed ? ".trans" : "");
+    for (uint32_t number = 0; number < register_count(&giving); number++) {
+        uint32_t index = register_index(&giving, number);
+        Ref args[5], lanes[8], *places[8];
+        Words words = {.count = count, .elem = U32};
+
+        args[count] = staged_address(k, staged, &threads, index);
+        const char *address = address_text(k, &args[count], count), *registers = operand_list(k, 0, count);
+        for (int i = 0; i < 2 * count; i++)
+            lanes[i] = *(places[i] = tile_at(tile, index | run_index(&matrices, i / 2) | (i % 2 ? pair : 0)));
+        if (stores) {
+            memcpy(args, pack(k, lanes, 2 * count).values, count * sizeof *args);
+            ptx(k, (Assembly){job_format(k->job, "st%s %s, %s;", form, address, registers), 0, true}, args, count + 1,
+                VOID, NULL);
+            continue;
+        }
+        ptx(k, (Assembly){job_format(k->job, "ld%s %s, %s;", form, registers, address), count}, &args[count], 1, U32,
+            words.values);
+        unpack(k, &words, staged->elem, lanes, 2 * count);
+        for (int i = 0; i < 2 * count; i++)
+            *places[i] = lanes[i];
+    }
+    return true;
+}
+
 void write_staged(Kernel *k, Staged staged, Tile tile)
 {
     const Layout *layout = &tile.layout;
 
     k->shared_size = MAX(k->shared_size, staged.end);
     announce(k, (Footprint){.begin = staged.begin, .end = staged.end, .writes = true});
+    if (can_store_matrices(k, layout) && move_matrices(k, &staged, &tile, true))
+        return;
 
     Addressing threads = address_threads(k, &staged, layout);
     Run vector = leading_in(&staged.vector, layout->registers);
@@ -132,7 +198,7 @@ Staged stage(Kernel *k, Tile tile, const Layout *reader)
 {
     Staged staged = take_scratch(k, &tile);
 
-    arrange(&staged, &tile.layout, reader);
+    arrange(k, &staged, &tile.layout, reader);
     write_staged(k, staged, tile);
     return staged;
 }
@@ -154,55 +220,13 @@ void await_staged(Kernel *k, const Staged *staged)
     announce(k, (Footprint){.begin = staged->begin, .end = staged->end});
 }
 
-/* Each of a warp's threads gives the address of one row: eight to a matrix, for up to four matrices. */
-static void fetch_matrices(Kernel *k, const Staged *staged, Tile *tile, const Run *row, const Run *column)
-{
-    bool is_transposed = staged->vector.bits[0] == column->bits[0];
-    uint32_t pair = 1U << row->bits[0];
-    Run places = is_transposed ? *row : *column, matrices = {0};
-    Layout giving = tile->layout;
-
-    extend_run(&matrices, tile->layout.registers & ~pair, 2);
-    for (int t = 0; t < WARP_BITS; t++) {
-        int matrix = t - MATRIX_BITS;
-        giving.thread[t] = (int8_t)(matrix < 0                 ? places.bits[t]
-                                    : matrix < matrices.length ? matrices.bits[matrix]
-                                                               : IGNORED);
-    }
-    giving.registers &= ~(pair | run_bits(&matrices));
-
-    Addressing threads = address_threads(k, staged, &giving);
-    int count = 1 << matrices.length;
-    for (uint32_t number = 0; number < register_count(&giving); number++) {
-        uint32_t index = register_index(&giving, number);
-        Ref address = staged_address(k, staged, &threads, index), lanes[8];
-        Words words = {.count = count, .elem = U32};
-        const char *text =
-            job_format(k->job, "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, %s;", count,
-                       is_transposed ? ".trans" : "", operand_list(k, 0, count), address_text(k, &address, count));
-        ptx(k, (Assembly){text, count}, &address, 1, U32, words.values);
-        unpack(k, &words, staged->elem, lanes, 2 * count);
-        for (int i = 0; i < 2 * count; i++)
-            *tile_at(tile, index | run_index(&matrices, i / 2) | (i % 2 ? pair : 0)) = lanes[i];
-    }
-}
-
-static bool same_run(const Run *a, const Run *b)
-{
-    return a->length == b->length && memcmp(a->bits, b->bits, a->length) == 0;
-}
-
 Tile fetch(Kernel *k, const Staged *staged, const Layout *layout)
 {
     Tile tile = new_tile(k, *layout);
     Elem stored = stored_elem(staged->elem);
-    Run row, column;
 
-    if (elem_size(stored) == 2 && matrix_bits(layout, &row, &column) &&
-        (same_run(&staged->vector, &row) || same_run(&staged->vector, &column))) {
-        fetch_matrices(k, staged, &tile, &row, &column);
+    if (move_matrices(k, staged, &tile, false))
         return tile;
-    }
 
     Addressing threads = address_threads(k, staged, layout);
     Run vector = leading_in(&staged->vector, layout->registers);

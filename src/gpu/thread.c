@@ -21,23 +21,28 @@ Ref shared_base(Kernel *k)
 }
 
 /* Bits that move the same distance move together. */
-Ref thread_function(Kernel *k, const uint32_t *terms)
+Ref linear_function(Kernel *k, Ref number, int bits, const uint32_t *terms)
 {
-    uint32_t moving[MAX_THREAD_BITS + 32] = {0};
+    uint32_t moving[MAX_BITS + 32] = {0};
     Ref sum = integer(k, I32, 0);
 
-    for (int t = 0; t < k->thread_bits; t++)
-        FOR_EACH_BIT (bit, terms[t])
-            moving[MAX_THREAD_BITS + bit - t] |= 1U << t;
+    for (int from = 0; from < bits; from++)
+        FOR_EACH_BIT (to, terms[from])
+            moving[MAX_BITS + to - from] |= 1U << from;
     for (int i = 0; i < COUNT_OF(moving); i++) {
         if (!moving[i])
             continue;
-        Ref bits = moving[i] == low_mask(k->thread_bits) ? k->thread_id : with(k, OP_AND, k->thread_id, moving[i]);
-        int shift = i - MAX_THREAD_BITS;
+        Ref part = moving[i] == low_mask(bits) ? number : with(k, OP_AND, number, moving[i]);
+        int shift = i - MAX_BITS;
         sum =
-            ir_binary(k->thread, OP_XOR, sum, shift < 0 ? with(k, OP_SHR, bits, -shift) : with(k, OP_SHL, bits, shift));
+            ir_binary(k->thread, OP_XOR, sum, shift < 0 ? with(k, OP_SHR, part, -shift) : with(k, OP_SHL, part, shift));
     }
     return sum;
+}
+
+Ref thread_function(Kernel *k, const uint32_t *terms)
+{
+    return linear_function(k, k->thread_id, k->thread_bits, terms);
 }
 
 Ref lane_index(Kernel *k, const Layout *layout, uint32_t number)

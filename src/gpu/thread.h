@@ -21,7 +21,9 @@ Ref pure_ptx(Kernel *k, Elem elem, const char *text, Ref a, Ref b);
 void ptx(Kernel *k, Assembly assembly, const Ref *args, uint32_t count, Elem elem, Ref *results);
 
 Ref shared_base(Kernel *k);
-/* The XOR of terms[t] over the set bits t of the thread's number, as i32. */
+/* The XOR of terms[b] over the set bits b of an i32 that has no more than `bits`. */
+Ref linear_function(Kernel *k, Ref number, int bits, const uint32_t *terms);
+/* Of the thread's number. */
 Ref thread_function(Kernel *k, const uint32_t *terms);
 /* The index of the lane that this thread holds in a register. */
 Ref lane_index(Kernel *k, const Layout *layout, uint32_t number);
@@ -30,6 +32,8 @@ Ref is_owner(Kernel *k, const Layout *layout);
 
 /* One lane of an element-wise instruction. `facts` are those of its first operand, or NULL. */
 Ref compute_lane(Kernel *k, const Inst *in, const Ref *args, const Affine *facts);
+/* DIV or REM, likewise. */
+Ref divide_lane(Kernel *k, Op op, Ref a, Ref b, const Affine *facts);
 /* Splits an integer or a pointer into a value, which it returns, plus a constant. */
 Ref split_constant(Kernel *k, Ref x, int64_t *constant);
 

@@ -93,12 +93,10 @@ void multiply_by_warpgroups(Kernel *k, const Product *p, const Operand *inputs, 
         }
     }
     ptx(k, (Assembly){"wgmma.commit_group.sync.aligned;", 0, true}, NULL, 0, VOID, NULL);
-    if (!k->lets_dots_lag)
-        await_dots(k);
 }
 
-void await_dots(Kernel *k)
+void await_dots(Kernel *k, int left_running)
 {
-    ptx(k, (Assembly){"wgmma.wait_group.sync.aligned 0;", 0, true}, NULL, 0, VOID, NULL);
-    k->lets_dots_lag = false;
+    ptx(k, (Assembly){job_format(k->job, "wgmma.wait_group.sync.aligned %d;", left_running), 0, true}, NULL, 0, VOID,
+        NULL);
 }

@@ -147,6 +147,17 @@ static Ref gradual_exp2(Func *f, Ref x)
     return ir_select(f, is_tiny, ir_binary(f, OP_MUL, power, ir_real_like(f, x, 0x1p-24)), power);
 }
 
+/* Hopper's tensor cores take 8-bit floats, from 64 x 8 x 32 on. */
+static bool multiplies_bytes(const Rewrite *rw, const Inst *dot)
+{
+    const GpuTarget *target = rw->state;
+    Elem elem = inst(rw->from, dot->args[0])->elem;
+    Shape left = inst(rw->from, dot->args[0])->shape;
+
+    return target->capability == 90 && (elem == F8E4 || elem == F8E5) && left.rank == 2 && left.bits[0] >= 6 &&
+           dot->shape.bits[1] >= 3 && left.bits[1] >= 5;
+}
+
 static Ref visit(Rewrite *rw, Ref ref)
 {
     Inst *in = &rw->from->insts.items[ref];
@@ -158,7 +169,7 @@ static Ref visit(Rewrite *rw, Ref ref)
         return convert(rw, new_arg(rw, ref, 0), in->elem);
     if (op_is(in->op, ELEMENTWISE) && in->op != OP_BITCAST && is_narrow_float(operand))
         return compute_narrow(rw, ref);
-    if (in->op == OP_DOT && is_float(operand) && elem_width(operand) == 8)
+    if (in->op == OP_DOT && is_float(operand) && elem_width(operand) == 8 && !multiplies_bytes(rw, in))
         return ir_dot(rw->to, convert(rw, new_arg(rw, ref, 0), F16), convert(rw, new_arg(rw, ref, 1), F16),
                       new_arg(rw, ref, 2), in->precision);
     if (in->op == OP_REDUCE || in->op == OP_SCAN)

@@ -188,7 +188,7 @@ static eft_status allocate(eft_device *device, eft_memory_kind kind, size_t size
         return CALL(device, cuMemHostAlloc, memory, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
     if (kind == EFT_MEMORY_MANAGED)
         return CALL(device, cuMemAllocManaged, memory, size, CU_MEM_ATTACH_GLOBAL);
-    return CALL(device, cuMemAlloc, memory, size);
+    return OUTSIDE_CAPTURE(CALL(device, cuMemAlloc, memory, size));
 }
 
 static eft_status memory_describe(eft_device *device, const void *address, eft_memory_info *info)

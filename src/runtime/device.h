@@ -42,6 +42,7 @@ typedef struct DeviceOps {
 struct eft_device {
     const DeviceOps *ops;
     eft_device_info info;
+    void *_Atomic anchor;    /* see GpuBox; allocated when the first kernel with boxes is loaded */
     _Atomic eft_fault fault; /* for eft_device_fault */
 };
 

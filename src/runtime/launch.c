@@ -96,7 +96,7 @@ static eft_status map_box(eft_device *device, const GpuBox *box, const Binding *
     for (int i = 0; i < box->stride.count; i++)
         stride *= binding->values[box->stride.params[i]].bits;
     TensorShape shape = {
-        .base = BOX_BASE,
+        .base = (uintptr_t)device->anchor,
         .strides = {stride & low_mask(BOX_STRIDE_BITS), 1 << BOX_NEAR_BITS, UINT64_C(1) << BOX_FAR_BITS},
         .extents = {box->columns, box->rows, reach, reach},
         .box = {box->columns, box->rows, 1, 1},
@@ -119,9 +119,11 @@ static eft_status launch_ptx(eft_variant *variant, const eft_host *host, const B
         binding->parameters[i] = &binding->values[i].bits;
     binding->parameters[binding->count] = (void *)grid; /* for packed programs, which have no boxes */
     TensorMap maps[MAX_BOXES];
+    void *anchor = variant->device->anchor;
     for (size_t i = 0; i < variant->gpu.box_count; i++) {
         TRY(map_box(variant->device, &variant->gpu.boxes[i], binding, &maps[i]));
-        binding->parameters[binding->count + i] = &maps[i];
+        binding->parameters[binding->count] = &anchor;
+        binding->parameters[binding->count + 1 + i] = &maps[i];
     }
     if (variant->device->info.kind == EFT_DEVICE_SIM)
         return launch_on_sim(variant, host, binding, &config);

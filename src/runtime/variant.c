@@ -275,6 +275,14 @@ static eft_status load_for_cpu(eft_variant *variant)
     return EFT_OK;
 }
 
+static eft_status allocate_anchor(eft_device *device)
+{
+    void *anchor, *none = NULL;
+
+    TRY(eft_allocate(device, EFT_MEMORY_DEVICE, BOX_ANCHOR_BYTES, &anchor));
+    return atomic_compare_exchange_strong(&device->anchor, &none, anchor) ? EFT_OK : eft_free(device, anchor);
+}
+
 static eft_status load_for_gpu(eft_variant *variant)
 {
     GpuVariant *gpu = &variant->gpu;
@@ -286,6 +294,8 @@ static eft_status load_for_gpu(eft_variant *variant)
                          "%s needs %zu bytes of shared memory, and %s has %zu; use smaller tiles or fewer stages",
                          variant->info.name, variant->info.shared_memory, device->info.name,
                          device->info.shared_memory);
+    if (gpu->box_count && !device->anchor)
+        TRY(allocate_anchor(device));
     if (!gpu->ptx)
         TRY(device->info.kind == EFT_DEVICE_CUDA ? cuda_lasting_ptx(device, variant->info.code, &gpu->ptx)
                                                  : eft_ptx_create(device, variant->info.code, &gpu->ptx));
