@@ -13,12 +13,13 @@ from unittest.mock import Mock
 
 
 def load_workloads(package: ModuleType) -> ModuleType:
-    """Imports workloads.py, and more_workloads.py to add its cases, with kernels that belong to `package`."""
+    """Imports workloads.py, and the modules that add to its cases, with kernels that belong to `package`."""
     names = {"triton": package, "triton.language": package.language}
     before = {name: sys.modules.pop(name) for name in names if name in sys.modules}
     sys.modules.update(names)
     try:
         importlib.import_module("more_workloads")
+        importlib.import_module("product_workloads")
     finally:
         for name in names:
             del sys.modules[name]
