@@ -277,7 +277,7 @@ def test_grids(launch):
         with pytest.raises(ValueError, match="grid"):
             launch(count_programs, grid, out)
     with pytest.raises(eft.CompilationError):
-        launch(bump, (0,), out, 1, 3)
+        launch(bump, (0,), out, 1, 0)
 
 
 def test_options(launch):
