@@ -1,0 +1,5 @@
+"""Where Triton keeps `set_allocator`."""
+
+from .._jit import set_allocator
+
+__all__ = ["set_allocator"]
