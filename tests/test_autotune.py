@@ -79,18 +79,19 @@ def test_trials_start_from_the_real_arguments_and_leave_no_mark(launch):
 def test_the_fastest_wins_and_the_hopeless_run_once():
     trials = []
 
-    def slow_down(named, exception):
+    def count(named, exception):
         trials.append(named["ROUNDS"])
 
     configs = [eft.Config({"ROUNDS": rounds}) for rounds in (3_000_000, 1, 30_000)]
-    tuned = eft.autotune(configs, key=[], post_hook=slow_down)(dawdle)
+    tuned = eft.autotune(configs, key=[], post_hook=count)(dawdle)
     tuned[(1,)](np.zeros(2, np.float32))
     assert tuned.best_config is configs[1]
     assert trials.count(3_000_000) < trials.count(1)
     assert set(tuned.configs_timings) == set(configs)
 
 
-def test_configs_with_the_same_code_are_one_candidate():
+def test_configs_with_the_same_code_are_one_candidate(monkeypatch):
+    monkeypatch.setattr(_tuning, "CPU_SECONDS", (600, 600))
     seen = set()
     configs = [config for warps in (1, 2, 4, 8) for config in blocks(16, 32, num_warps=warps)]
     remember = lambda named, reset_only=False: seen.add((named["BLOCK"], named["num_warps"]))
@@ -114,7 +115,7 @@ def test_the_cpu_stops_searching_when_it_cannot_pay(monkeypatch):
     x = np.zeros(8)
     tuned[(1,)](x, 8, 8)
     steps = [config.kwargs["STEP"] for config in tuned.configs_timings]
-    assert len(steps) == 4 and max(steps) > 50 and x[0] == tuned.best_config.kwargs["STEP"]
+    assert len(steps) == 2 and max(steps) > 20 and x[0] == tuned.best_config.kwargs["STEP"]
 
 
 def test_hooks_and_resets():

@@ -37,7 +37,8 @@ RACE_SECONDS = 0.5
 # On the CPU a candidate costs a run of the C compiler, so the search goes on only while it could pay for itself: for as
 # long as this many launches take, within these bounds in seconds.
 CPU_LAUNCHES, CPU_SECONDS = 1000, (1, 20)
-CPU_LEAST_CANDIDATES = 4
+# A list this short is always tried whole.
+FEW_CONFIGS = 4
 
 THREADS = len(os.sched_getaffinity(0))
 
@@ -241,7 +242,7 @@ class Search:
 
     def time(self, candidates: Iterator[Candidate], device: Device, stream: int) -> Candidate | None:
         start, best = perf_counter(), list[Candidate]()
-        wave = max(THREADS, CPU_LEAST_CANDIDATES) if device.kind != "cuda" else len(self.configs)
+        wave = len(self.configs) if device.kind == "cuda" or len(self.configs) <= FEW_CONFIGS else max(THREADS, 2)
         with Stopwatch(device, stream) as stopwatch, Snapshot(device, stream) as snapshot:
             for first in candidates:
                 field = self.build(chain([first], islice(candidates, wave - 1)))
