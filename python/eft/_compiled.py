@@ -88,7 +88,7 @@ class CompiledKernel:
         """Launches with the options that this was compiled with. Arguments that it does not suit get code that does."""
         from functools import partial
 
-        place = {"device": "sim"} if self._device == "sim" else {}
+        place: dict[str, Any] = {"device": "sim"} if self._device == "sim" else {}
         return partial(Kernel.run, self.kernel_function, grid=grid, **self._options, **place)
 
     def __repr__(self) -> str:

@@ -42,7 +42,7 @@ def _moved(device: object) -> object:
     return device
 
 
-class _OnCpu(TorchFunctionMode):
+class _OnCpu(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.cuda:
             _announce()

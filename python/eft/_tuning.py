@@ -286,7 +286,7 @@ class Search:
         self.tuner.configs_timings = timings = dict(self.timings())
         if note_key and best.times:
             index = {id(config): index for index, config in enumerate(self.configs)}
-            rows = [[index[id(best.config)]], *([index[id(config)], *times] for config, times in timings.items())]
+            rows: list[list[float]] = [[index[id(best.config)]], *([index[id(config)], *times] for config, times in timings.items())]
             _library.write_note(note_key, "\n".join(" ".join(map(str, row)) for row in rows))
         return best.config
 

@@ -202,7 +202,7 @@ class Mark:
     ) -> list[list[Any]]:
         rows = [self._row(benchmark, x, keywords) for x in benchmark.x_vals]
         unit = f" ({benchmark.ylabel})" if benchmark.ylabel else ""
-        table = [[*benchmark.x_names, *(name + unit for name in benchmark.line_names)]]
+        table: list[list[Any]] = [[*benchmark.x_names, *(name + unit for name in benchmark.line_names)]]
         table += [[*xs, *(value for value, _, _ in results)] for xs, results in rows]
         if diff_col and len(benchmark.line_names) == 2:
             table = [[*table[0], "Diff"], *([*row, row[-1] - row[-2]] for row in table[1:])]

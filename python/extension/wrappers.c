@@ -126,10 +126,9 @@ static PyObject *dtype_name(PyObject *dtype)
 
 static bool add_dtype(Key *key, PyObject *argument)
 {
-    if (PyLong_CheckExact(argument) || PyFloat_CheckExact(argument) || PyBool_Check(argument) || argument == Py_None)
-        return true;
     Class class = class_of(argument);
-    if (class == CLASS_STRING || class == CLASS_TUPLE)
+    if (argument == Py_None || PyLong_CheckExact(argument) || PyFloat_CheckExact(argument) || PyBool_Check(argument) ||
+        class == CLASS_STRING || class == CLASS_TUPLE)
         return true;
     if (!key->is_placed && (class == CLASS_TORCH || class == CLASS_NUMPY)) {
         OWNED is_cpu = class == CLASS_TORCH ? ATTRIBUTE(argument, "is_cpu") : Py_NewRef(Py_True);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from _thread import RLock
 from types import FunctionType
 
@@ -143,7 +144,8 @@ class Autotuner(Tuner, KernelInterface):
                 finally:
                     self.nargs = None
 
-        return choose
+        # Inside torch.compile, PyTorch would try to compile the search.
+        return sys.modules["torch"].compiler.disable(choose) if "torch._dynamo" in sys.modules else choose
 
     def prune_configs(self, kwargs: dict[str, Any]) -> Sequence[Config]:
         configs, named, model = self.configs, self.nargs or {}, self.perf_model

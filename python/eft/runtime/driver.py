@@ -58,7 +58,7 @@ class Driver:
         return target_of(self._device())
 
     def get_device_capability(self, index: int | None = None) -> tuple[int, int]:
-        return divmod(self._device(index).info.capability, 10)
+        return divmod(int(self._device(index).info.capability), 10)
 
     def get_device_properties(self, index: Any = None) -> dict[str, int]:
         info = self._device(getattr(index, "index", index)).info
