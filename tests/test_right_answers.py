@@ -94,3 +94,42 @@ def test_an_annotation_may_be_a_variable_of_the_enclosing_function(launch, dtype
     out = np.zeros(1)
     launch(kernel, (1,), out, 0.1)
     assert out[0] == (float(np.float16(0.1)) if dtype == tl.float16 else 0.1)
+
+
+def test_a_const_pointer_is_only_read():
+    @eft.jit
+    def kernel(x: tl.const, out, BACK: tl.constexpr):
+        tl.atomic_add((x if BACK else out) + tl.arange(0, 2), tl.load(x))
+
+    x, out = np.ones(2), np.ones(2)
+    kernel[(1,)](x, out, False)
+    assert_array_equal(out, 2)
+    with pytest.raises(eft.CompilationError, match="through 'x', which is annotated with tl.const"):
+        kernel[(1,)](x, out, True)
+
+
+def test_fdiv_rounds_correctly_when_asked(launch):
+    @eft.jit
+    def kernel(x, y):
+        at = tl.arange(0, 1024)
+        tl.store(x + at, tl.fdiv(tl.load(x + at), tl.load(y + at), ieee_rounding=True))
+
+    x, y = np.random.default_rng(0).standard_normal((2, 1024), np.float32)
+    expected = x / y
+    launch(kernel, (1,), x, y)
+    assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("sem", ["relaxed", "release"])
+def test_a_lock_that_is_taken_without_acquiring_works_as_in_triton(launch, sem):
+    @eft.jit
+    def kernel(data, lock, SEM: tl.constexpr):
+        at = data + tl.arange(0, 128)
+        while tl.atomic_cas(lock, 0, 1, SEM) == 1:
+            pass
+        tl.store(at, tl.load(at) + 1)
+        tl.atomic_xchg(lock, 0)
+
+    data, programs = np.zeros(128, np.int32), 2000 if launch.device == "cuda" else 20
+    launch(kernel, (programs,), data, np.zeros(1, np.int32), sem)
+    assert_array_equal(data, programs)

@@ -70,8 +70,22 @@ static Ref written(Compiler *c, const Call *call, int index, Value value, eft_ty
     return conform(c, value, type, shape);
 }
 
+/* A pointer that has passed through a run-time branch or loop is not followed. */
+static void check_writable(Compiler *c, const Call *call)
+{
+    const Inst *in = inst(c->f, call->args[0].ref);
+
+    while (in->op == OP_OFFSET || in->op == OP_VIEW || in->op == OP_MULTIPLE_OF)
+        in = inst(c->f, in->args[0]);
+    for (uint32_t i = 0; in->op == OP_PARAM && !c->is_in_lane && i < c->read_only.count; i++)
+        if (c->read_only.items[i] == in->index)
+            fail_at(c->job, call->locs[0], "this writes through '%s', which is annotated with tl.const",
+                    c->f->params.items[in->index].name);
+}
+
 static Ref written_lanes(Compiler *c, const Call *call, int index)
 {
+    check_writable(c, call);
     return live_lanes(c, written(c, call, index, mask_argument(c, call, index), number_type(I1)), ALL_AXES);
 }
 

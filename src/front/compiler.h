@@ -58,6 +58,7 @@ typedef struct Compiler {
     int nesting;
     Settings settings;
     LIST(Lengths) paddings;
+    LIST(uint32_t) read_only; /* the Params that are annotated with tl.const */
     LIST(const Routine *) routines;
 } Compiler;
 

@@ -96,6 +96,9 @@ Func *compile_kernel(Job *job, const eft_host *host, const eft_function *functio
         const char *name = parameters->kids[i]->text;
         locate(&c, parameters->kids[i]);
         set_variable(&c, name, argument_value(&c, name, &arguments[i]));
+        const Node *annotation = parameters->kids[i]->kids[PARAMETER_ANNOTATION];
+        if (arguments[i].type.indirection && annotation && is_called(annotation, "const"))
+            PUSH(job, c.read_only, c.f->params.count - 1);
     }
     execute(&c, def->kids[DEF_BODY]);
     if (!c.is_unreachable)

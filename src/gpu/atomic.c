@@ -28,7 +28,8 @@ Update begin_updates(Kernel *k, Ref atomic, bool has_several)
     const Inst *in = inst(k->tiles, atomic);
     Update update = {in->access, RELAXED, in->elem};
 
-    if (is_last_access(k->tiles, atomic))
+    /* An unlock still acquires: that empties the L1 cache, which locks that are taken without acquiring rely on. */
+    if (in->access.atomic < ATOMIC_EXCHANGE && is_last_access(k->tiles, atomic))
         update.access.ordering &= RELEASE;
     update.needs_old =
         k->plans[atomic].is_used || in->access.atomic >= ATOMIC_EXCHANGE || update.access.ordering & ACQUIRE;

@@ -28,7 +28,8 @@ def ceil(x):
 
 
 def fdiv(x, y, ieee_rounding=False):
-    return tl.to_tensor(x) / y
+    quotient = tl.to_tensor(x) / y
+    return tl._div(tl.cast(x, quotient.dtype), tl.cast(y, quotient.dtype)) if ieee_rounding else quotient
 
 
 def div_rn(x, y):
