@@ -74,7 +74,7 @@ def named_tuple(fields: dict[str, object]) -> object:
     from collections import namedtuple
 
     if "__class__" in fields:
-        made = object.__new__(fields.pop("__class__"))  # type: ignore[arg-type]
+        made: object = object.__new__(fields.pop("__class__"))  # type: ignore[arg-type]
         vars(made).update(fields)
         return made
     return namedtuple("Fields", fields)(**fields)

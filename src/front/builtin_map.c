@@ -100,7 +100,7 @@ static Value call_map(Compiler *c, const Call *call)
     }
     Value returned = apply_to_lanes(c, call->args[0], operands.items, operands.count, packing.part);
     Value places = returned.kind == V_TUPLE ? returned : tuple_value(&returned, 1);
-    Ref refs[MAX_PACK];
+    Ref refs[MAX_PACK] = {0};
 
     for (uint32_t i = 0; i < places.count; i++) {
         Value place = places.items[i], first = places.items[i - i % size];
@@ -111,8 +111,8 @@ static Value call_map(Compiler *c, const Call *call)
         if (i % size == size - 1)
             PUSH(c->job, results, tensor_value(join_places(c, &packing, refs, packing.size), place.type));
     }
-    return returned.kind == V_TUPLE && (size == 1 || results.count != 1) ? tuple_value(results.items, results.count)
-                                                                         : results.items[0];
+    bool is_single = results.count == 1 && (returned.kind != V_TUPLE || size > 1);
+    return is_single ? results.items[0] : tuple_value(results.items, results.count);
 }
 
 /* Inline PTX */
@@ -181,7 +181,7 @@ static Value result_tile(Compiler *c, const Packing *packing, eft_type type, con
     Func *f = c->f;
     Elem elem = type_elem(type);
     int shared = sharers(type, packing->size);
-    Ref places[MAX_PACK];
+    Ref places[MAX_PACK] = {0};
 
     for (int place = 0; place < packing->size; place++) {
         Ref word = words[place / shared];

@@ -4,6 +4,7 @@ The ragged axis is given a fixed, large length, and an index on it is shifted so
 bound. Two more axes, with blocks of one element, undo the shift in the address.
 """
 
+# mypy: disable-error-code="call-arg, misc, has-type"
 from __future__ import annotations
 
 from collections.abc import Sequence
