@@ -184,3 +184,18 @@ def test_dot_scaled(launch, left, right, along_k):
     arrays = (*first, *second)
     launch(kernel, (1,), arrays, tuple(x.shape for x in arrays), left, right, along_k, c)
     np.testing.assert_array_equal(c, a @ b.T)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_left_input_that_is_used_again_stays_until_it_has_been_read(launch, dtype):
+    @eft.jit
+    def kernel(a, b, out):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        left = tl.load(a + at)
+        for i in tl.static_range(2):
+            tl.store(out + 4096 * i + at, tl.dot(left, tl.load(b + 4096 * i + at) * 2))
+
+    values = np.random.default_rng(0).integers(-2, 3, (3, 64, 64)).astype(dtype)
+    out = np.zeros_like(values[1:])
+    launch(kernel, (1,), values[0], values[1:], out, num_warps=2)
+    np.testing.assert_array_equal(out, values[0] @ values[1:] * 2)

@@ -156,6 +156,9 @@ Tile distribute_dot(Kernel *k, Ref dot, const Tile *operands)
 
     for (int side = 0; side < 2; side++)
         inputs[side] = find_operand(k, &p, dot, side, &operands[side]);
+    /* The left input is still to be read, though a barrier for the right one has counted it as finished. */
+    if (inputs[0].buffer && !inputs[0].buffer->pipeline)
+        await_staged(k, &inputs[0].staged);
     if (p.engine == BY_WARPGROUP) {
         multiply_by_warpgroups(k, &p, inputs, &sum, is_const(k->tiles, inst(k->tiles, dot)->args[2], 0));
         return sum;
