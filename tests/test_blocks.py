@@ -69,6 +69,12 @@ def test_block_pointers_pass_through_loops_and_branches(launch):
     assert_array_equal(c[21:], -1)
 
 
+def test_advancing_block_pointers_are_fetched_by_the_tma():
+    a, b, c = np.zeros((64, 64), np.float16), np.zeros((64, 64), np.float16), np.zeros((64, 64), np.float32)
+    compiled = block_matmul.warmup(a, b, c, 64, 64, 64, grid=(4,), device="sim", arch="sm_90")
+    assert "cp.async.bulk.tensor" in compiled.asm["ptx"] and "ld.global" not in compiled.asm["ptx"]
+
+
 def test_an_axis_that_is_not_named_is_not_checked(launch):
     @eft.jit
     def kernel(x, out):
