@@ -157,7 +157,16 @@ def test_ragged_accesses_stop_at_the_end_of_their_slice(launch):
 @pytest.mark.parametrize(
     "case, message",
     list(
-        enumerate(["as many strides", "in place of mask", "NaN is for floats", "axes of a block", "each of its 1 axes"])
+        enumerate(
+            [
+                "as many strides",
+                "in place of mask",
+                "NaN is for floats",
+                "axes of a block",
+                "each of its 1 axes",
+                "assign it",
+            ]
+        )
     ),
 )
 def test_misuse_is_explained(case, message):
@@ -165,6 +174,7 @@ def test_misuse_is_explained(case, message):
     def kernel(x, CASE: tl.constexpr):
         block = tl.make_block_ptr(x, (8,), (1, 1) if CASE == 0 else (1,), (0,), (8,), (int(CASE == 4),))
         tl.load(block, True if CASE == 1 else None, None, (int(CASE == 3),), "nan" if CASE == 2 else "")
+        tl.advance(block, (1,))
 
     with pytest.raises(eft.CompilationError, match=f"test_blocks.py:.*{message}"):
         kernel[(1,)](np.zeros(8, np.int32), case)

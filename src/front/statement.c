@@ -156,6 +156,15 @@ static void execute_assert(Compiler *c, const Node *node)
     assert_lanes(c, condition, message);
 }
 
+static void execute_expression(Compiler *c, const Node *node)
+{
+    Value value = value_of(c, node);
+
+    if (node->kind == N_CALL && is_called(node->kids[0], "advance") &&
+        is_record_of(c, value, string_value("block_pointer")))
+        REJECT(c, "advancing gives a new block pointer, which is dropped here; assign it");
+}
+
 /* The variable that a statement `tl.multiple_of(name, ...)` makes a promise about, or NULL. */
 static Variable *promised_variable(const Compiler *c, const Node *statement)
 {
@@ -205,7 +214,7 @@ void execute(Compiler *c, const Node *statement)
     case N_BREAK:
     case N_CONTINUE:
     case N_RETURN: execute_jump(c, statement); break;
-    default: value_of(c, statement); break;
+    default: execute_expression(c, statement); break;
     }
     ascend(c);
 }

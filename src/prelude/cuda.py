@@ -18,3 +18,11 @@ def gdc_wait():
 
 def gdc_launch_dependents():
     pass
+
+
+def convert_custom_float8_sm80(arg, dst_ty, fp_downcast_rounding=None):
+    return arg.to(dst_ty, fp_downcast_rounding)
+
+
+def convert_custom_float8_sm70(arg, dst_ty, fp_downcast_rounding=None):
+    return arg.to(dst_ty, fp_downcast_rounding)
