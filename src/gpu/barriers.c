@@ -33,12 +33,14 @@ static bool is_ordered(const Inst *in)
     return in->access.is_volatile || (in->op == OP_ATOMIC && in->access.ordering != RELAXED);
 }
 
+/* An update that releases may be the signal that the other one is done. */
 static bool updates_commute(const Kernel *k, Ref a, Ref b)
 {
     const Inst *first = inst(k->tiles, a), *second = inst(k->tiles, b);
 
     return first->op == OP_ATOMIC && second->op == OP_ATOMIC && first->access.atomic == second->access.atomic &&
-           first->access.atomic < ATOMIC_EXCHANGE && !k->plans[a].is_used && !k->plans[b].is_used;
+           (a == b || !(second->access.ordering & RELEASE)) && first->access.atomic < ATOMIC_EXCHANGE &&
+           !k->plans[a].is_used && !k->plans[b].is_used;
 }
 
 static bool conflict(const Kernel *k, const Footprint *earlier, const Footprint *later, bool in_one_round)

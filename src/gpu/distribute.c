@@ -145,6 +145,8 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
         close_region(walk, in->owner);
         if (k->has_lagging_dots && is_loop(inst(k->tiles, in->owner)->op)) {
             await_dots(k, 0);
+            /* They have gone on reading their inputs, past the loop's own barriers. */
+            announce(k, (Footprint){.end = k->scratch_floor});
             k->has_lagging_dots = false;
         }
         break;

@@ -14,8 +14,6 @@ static Operand find_operand(Kernel *k, const Product *p, Ref dot, int side, cons
     if (!operand.buffer)
         return operand;
     Staged source = buffer_contents(k, operand.buffer, operand.buffer->pipeline ? given->values[0] : 0);
-    if (!operand.buffer->pipeline)
-        await_staged(k, &source);
     operand.is_k_inner = operand.buffer->inner == input.along;
     operand.tile = (Tile){input_layout(k, dot, side)};
     operand.staged = source;
@@ -31,6 +29,17 @@ static Operand find_operand(Kernel *k, const Product *p, Ref dot, int side, cons
         operand.buffer = NULL;
     }
     return operand;
+}
+
+/* Both inputs are read in one step. A barrier for the right one would make the left seem read, so that is said again.
+ */
+static void await_inputs(Kernel *k, Ref dot)
+{
+    for (int turn = 0; turn < 3; turn++) {
+        const Buffer *buffer = input_buffer(k, dot, turn % 2);
+        if (buffer && !buffer->pipeline)
+            announce(k, (Footprint){.begin = buffer->lease.begin, .end = buffer->lease.begin + buffer->lease.size});
+    }
 }
 
 static Tile fragment(Kernel *k, const Product *p, const Operand *input, uint32_t along)
@@ -154,6 +163,7 @@ Tile distribute_dot(Kernel *k, Ref dot, const Tile *operands)
                 job_copy(k->job, operands[2].values, register_count(&operands[2].layout) * sizeof(Ref))};
     Operand inputs[2];
 
+    await_inputs(k, dot);
     for (int side = 0; side < 2; side++)
         inputs[side] = find_operand(k, &p, dot, side, &operands[side]);
     /* The left input is still to be read, though a barrier for the right one has counted it as finished. */

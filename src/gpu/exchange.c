@@ -3,7 +3,7 @@
 
 #include "gpu/thread.h"
 
-enum { MAX_BUFFER = 32 << 10 };
+enum { MAX_BUFFER = 32 << 10, MAX_WHOLE_BUFFER = 64 << 10 };
 
 /* `to` has no register bit that the tile lacks. */
 static Tile rename_registers(Kernel *k, Tile tile, Layout to)
@@ -70,7 +70,26 @@ static Tile shuffle_tile(Kernel *k, Tile tile, const Layout *to)
     return moved;
 }
 
-/* A large tile for which there is no room yet goes in rounds, split along the bits that stay in registers. */
+/* A layout on the way from one to the other: half of the register bits that must go to the threads have gone. */
+static Layout halfway(const Layout *from, const Layout *to)
+{
+    Layout between = *from;
+    int swaps = count_ones(from->registers & ~to->registers) / 2;
+
+    for (int t = MAX_THREAD_BITS; t-- > 0 && swaps;) {
+        uint32_t arriving = held_by(from, t, t + 1) & to->registers;
+        if (!arriving)
+            continue;
+        between.thread[t] = (int8_t)(bit_length(between.registers & ~to->registers) - 1);
+        between.registers ^= arriving | 1U << between.thread[t];
+        swaps--;
+    }
+    between.offset &= ~between.registers;
+    return between;
+}
+
+/* A large tile for which there is no room yet goes in rounds, split along the bits that stay in registers. If too few
+ * do, it goes in two moves. */
 static Tile through_shared_memory(Kernel *k, Tile tile, const Layout *to)
 {
     uint32_t size = elem_size(tile_elem(k, &tile)) << count_ones(covered_bits(&tile.layout));
@@ -80,6 +99,10 @@ static Tile through_shared_memory(Kernel *k, Tile tile, const Layout *to)
     uint32_t room = MAX(MAX_BUFFER, k->shared_size - MIN(k->scratch_floor, k->shared_size));
     for (; size > room && staying != rounds; size /= 2)
         rounds |= (uint32_t)(UINT64_C(1) << bit_length(staying & ~rounds) >> 1);
+    Layout between = halfway(&tile.layout, to);
+    if (size > MAX(room, MAX_WHOLE_BUFFER - MIN(k->scratch_floor, MAX_WHOLE_BUFFER)) &&
+        !same_layout(&between, &tile.layout))
+        return relayout(k, relayout(k, tile, &between), to);
     for (uint32_t round = 0; round < 1U << count_ones(rounds); round++) {
         uint32_t index = scatter_bits(round, rounds);
         Layout part = layout_fixing(to, rounds, index);

@@ -114,6 +114,12 @@ static ValuePlan find_home(const Kernel *k, Ref ref)
     return plan;
 }
 
+/* The sum of a wgmma that has not been settled must not be touched, so its slot has to take it as it is. */
+static bool is_unsettled(const Kernel *k, Ref value)
+{
+    return inst(k->tiles, value)->op == OP_DOT && describe_product(k, value).engine == BY_WARPGROUP;
+}
+
 /* A slot takes the firmest home of what is put in it. Returns whether one changed. */
 static bool sweep_homes(Kernel *k, bool settles_slots)
 {
@@ -125,6 +131,8 @@ static bool sweep_homes(Kernel *k, bool settles_slots)
         for (uint32_t slot = 0; region && slot < inst(f, region)->region.slots; slot++) {
             Ref value = inst(f, ref)->args[slot];
             ValuePlan *plan = &k->plans[result(f, region, slot)];
+            if (is_unsettled(k, value) && !same_layout(&plan->home, &k->plans[value].home))
+                plan->firmness = HOMELESS;
             changed |= adopt(plan, &k->plans[value]);
             if (settles_slots)
                 changed |= settle(k, plan, lane_bits(f, value));
