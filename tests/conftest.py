@@ -1,6 +1,7 @@
 """The `launch` fixture, which runs a test of plain NumPy arrays on every device, and a private kernel cache."""
 
 import copy
+import mmap
 import os
 import shutil
 import tempfile
@@ -117,3 +118,9 @@ def launch(request):
 @pytest.fixture
 def gpu_torch():
     return cuda_torch()
+
+
+def sparse_bytes(size):
+    """Zeros that take memory only where they are touched."""
+    no_reserve = 0x4000
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve), np.uint8)

@@ -13,6 +13,7 @@ import pytest
 
 import eft
 import eft.language as tl
+from conftest import sparse_bytes
 
 
 def ints(*values):
@@ -222,11 +223,6 @@ def test_many_arguments(launch):
     assert launch(chain, (1,), sources[:1] * 64, targets[::-1]) is apart
     launch(chain, (1,), sources[5:6] + targets[:-1], targets)
     assert np.concatenate(targets).tolist() == list(range(6, 70))
-
-
-def sparse_bytes(size):
-    no_reserve = 0x4000
-    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | no_reserve), np.uint8)
 
 
 @eft.jit

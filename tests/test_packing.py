@@ -102,3 +102,17 @@ def test_rounding_does_not_depend_on_the_grid(launch, width, rounds):
     launch(row_sums, many.shape, x, many, rounds, width)
     np.testing.assert_allclose(many, x[:, : rounds or 1].sum((1, 2)), atol=1e-4)
     np.testing.assert_array_equal(few, many[: few.size])
+
+
+def test_a_promise_says_nothing_of_the_programs_that_do_not_make_it(launch):
+    @eft.jit
+    def kernel(out):
+        count = tl.program_id(0) + 1
+        if count % 16 == 0:
+            count = tl.multiple_of(count, 16) // 16
+        tl.store(out + tl.program_id(0), count)
+
+    out = np.zeros(1 << 19, np.int32)
+    launch(kernel, out.shape, out)
+    count = np.arange(out.size) + 1
+    np.testing.assert_array_equal(out, np.where(count % 16, count, count // 16))

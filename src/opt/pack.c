@@ -136,6 +136,12 @@ static void pack_inst(Rewrite *rw, Ref ref, Ref active)
         ir_fold(rw->to, in.op, args, in.count, in.fold, packed_shape(p, inst(rw->from, first)->shape), &rw->map[first]);
         return;
     }
+    /* The programs that are not here have promised nothing, so the promise is made true of them, or forgotten. */
+    if (in.op == OP_MULTIPLE_OF && active != p->launched) {
+        Ref upper = in.elem == PTR ? 0 : ir_integer_like(rw->to, args[0], (int64_t)~low_mask((int)in.index));
+        rw->map[ref] = upper ? ir_binary(rw->to, OP_AND, args[0], upper) : args[0];
+        return;
+    }
     if (is_access(in.op))
         args[ACCESS_MASK] = ir_binary(rw->to, OP_AND, args[ACCESS_MASK], spread(rw, active, args[ACCESS_MASK]));
     for (int bit = 0; in.op == OP_VIEW && bit < p->bits; bit++)

@@ -1,9 +1,11 @@
 /* Keeps offsets into large storage from wrapping. The i32 arithmetic that feeds such an address or its mask is done
  * again in i64 for them; its other users keep the i32 result. Where nothing overflows, nothing changes.
  *
- * A hash that is used as an index relies on wrapping, and must not depend on the size of the table's storage. So the
- * search for index arithmetic stops at XOR and at multiplication by a large odd constant, and at the `%` or `&` that
- * brings loaded data into range. */
+ * A hash that is used as an index relies on wrapping, and must not depend on the size of the table's storage. But a
+ * hash has to be brought into range, by `%`, `&`, `>>` or the like. So all that reaches an address without such a step
+ * is an index. Behind one, the search stops at XOR and at multiplication by a large odd constant, and it does not pass
+ * the
+ * `%` or `&` of loaded data. */
 #include "opt/affine.h"
 #include "opt/rewrite.h"
 
@@ -46,6 +48,8 @@ static uint8_t *find_origins(const Func *f)
             }
             if (in->op == OP_CARRIED)
                 origins[ref] = origins[result(f, in->owner, in->index)];
+            else if (in->op == OP_RESULT && !is_slot(f, ref))
+                origins[ref] = origins[in->owner];
             else if (op_is(in->op, READS))
                 origins[ref] = FROM_MEMORY;
             else if (is_mixing(f, in))
@@ -71,21 +75,45 @@ static bool is_index_arithmetic(const Func *f, Ref ref, const Widening *w)
     return true;
 }
 
+static bool keeps_upper_bits(const Func *f, Ref ref, uint32_t operand, void *state)
+{
+    const Inst *in = inst(f, ref);
+
+    (void)state;
+    switch (in->op) {
+    case OP_VIEW:
+    case OP_OFFSET:
+    case OP_MULTIPLE_OF:
+    case OP_ADD:
+    case OP_SUB:
+    case OP_NEG:
+    case OP_MUL:
+    case OP_OR:
+    case OP_XOR: return true;
+    case OP_SHL: return operand == 0;
+    case OP_SELECT: return operand > 0;
+    case OP_CAST: return elem_width(in->elem) == 64 && is_integer(inst(f, in->args[0])->elem);
+    default: return false;
+    }
+}
+
+static bool is_index_that_may_overflow(const Func *f, const bool *is_index, Ref ref)
+{
+    const Inst *in = inst(f, ref);
+
+    if (in->op == OP_VIEW || (in->op == OP_CAST && in->elem == I64))
+        return is_index_that_may_overflow(f, is_index, in->args[0]);
+    return is_index[ref] && in->elem == I32 && (in->count > 0 || in->op == OP_CARRIED || in->op == OP_RESULT) &&
+           !op_is(in->op, READS);
+}
+
 static bool follows(const Func *f, Ref ref, uint32_t operand, void *state)
 {
     const Widening *w = state;
     Ref value = inst(f, ref)->args[operand];
+    bool is_hash = inst(f, value)->elem == I32 && (w->origins[value] & FROM_HASH);
 
-    return is_index_arithmetic(f, ref, w) && !(inst(f, value)->elem == I32 && (w->origins[value] & FROM_HASH));
-}
-
-static bool may_overflow(const Func *f, Ref ref)
-{
-    const Inst *in = inst(f, ref);
-
-    if (in->op == OP_VIEW)
-        return may_overflow(f, in->args[0]);
-    return in->elem == I32 && (in->count > 0 || in->op == OP_CARRIED || in->op == OP_RESULT) && !op_is(in->op, READS);
+    return is_index_arithmetic(f, ref, w) && (!is_hash || is_index_that_may_overflow(f, w->is_index, value));
 }
 
 /* A guard on an index, or the length of a loop whose counter is one, must agree with the addresses. */
@@ -98,7 +126,7 @@ static bool mark_guards(const Func *f, bool *is_index)
         Ref guard = in->op == OP_COUNTER && is_index[ref] ? trip_count(f, in->owner) : 0;
 
         for (uint32_t i = 0; i < in->count && op_is(in->op, COMPARES); i++)
-            if (is_index[in->args[i]] && may_overflow(f, in->args[i]))
+            if (is_index_that_may_overflow(f, is_index, in->args[i]))
                 guard = ref;
         if (guard && !is_index[guard])
             found = is_index[guard] = true;
@@ -161,19 +189,24 @@ const Func *widen_offsets(const Func *f)
 {
     const Affine *facts = analyze(f);
     Widening w = {.is_index = NEW_ARRAY(f->job, bool, f->insts.count)};
-    bool found = false;
+    LIST(Ref) masks = {0};
 
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
         if (!is_access(in->op))
             continue;
         int param = facts[in->args[ACCESS_POINTER]].param;
-        if (param == NO_PARAM || !f->params.items[param].is_small)
-            found = w.is_index[in->args[ACCESS_POINTER]] = w.is_index[in->args[ACCESS_MASK]] = true;
+        if (param == NO_PARAM || !f->params.items[param].is_small) {
+            w.is_index[in->args[ACCESS_POINTER]] = true;
+            PUSH(f->job, masks, in->args[ACCESS_MASK]);
+        }
     }
-    if (!found)
+    if (!masks.count)
         return f;
 
+    mark_sources(f, w.is_index, keeps_upper_bits, NULL);
+    for (uint32_t i = 0; i < masks.count; i++)
+        w.is_index[masks.items[i]] = true;
     w.origins = find_origins(f);
     w.wide = NEW_ARRAY(f->job, Ref, f->insts.count);
     do
