@@ -125,3 +125,20 @@ def test_a_load_does_not_overtake_the_store_that_feeds_it(launch):
     x[0] = np.arange(64)
     launch(powers, (1,), x, step, 5)
     np.testing.assert_array_equal(x[5], np.roll(x[0], -5, 1))
+
+
+def test_blocks_that_fill_a_multiprocessor_take_programs_in_turn(launch):
+    @eft.jit
+    def kernel(a, b, out, K):
+        m, n, k = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 256), tl.arange(0, 64)
+        total = tl.zeros((64, 256), tl.float32)
+        for start in range(0, K, 64):
+            total += tl.dot(tl.load(a + m[:, None] * K + start + k), tl.load(b + (start + k)[:, None] * 256 + n))
+        tl.store(out + m[:, None] * 256 + n, total + tl.num_programs(0))
+
+    programs, numbers = 301 if launch.device == "cuda" else 5, np.random.default_rng(0)
+    a, b = (numbers.integers(-2, 3, shape).astype(np.float16) for shape in ((programs * 64, 320), (320, 256)))
+    out = np.zeros((programs * 64, 256), np.float16)
+    compiled = launch(kernel, (programs,), a, b, out, 320, num_stages=4)
+    np.testing.assert_array_equal(out, a.astype(np.float32) @ b.astype(np.float32) + programs)
+    assert "wgmma" not in compiled.asm.get("ptx", "") or "[programs]" in compiled.asm["ptx"]

@@ -30,7 +30,6 @@ typedef enum Native {
     NATIVE_IS_LEADER, /* true in the warp that talks to the TMA: the one value on which threads differ */
     NATIVE_CLAIM,     /* a round: waits until its stage is free */
     NATIVE_COMMIT,
-    NATIVE_PRIME,   /* waits for the first round, if copies are awaited early */
     NATIVE_AWAIT,   /* a round: waits until its stage is full */
     NATIVE_RELEASE, /* a round: this warp has finished with it */
     NATIVE_FINISH
@@ -67,12 +66,6 @@ enum { BUFFER_ALIGNMENT = 1024, PANEL_BYTES = 128 };
 static inline bool is_native(const Inst *in, Native kind)
 {
     return in->op == OP_NATIVE && in->native.kind == kind;
-}
-
-/* The barrier at which a lagging round is released can also be the one that brings the next round's copies. */
-static inline bool awaits_copies_early(const Pipeline *pipeline)
-{
-    return pipeline->has_copies && pipeline->lagging_dots && pipeline->stages > 2;
 }
 
 /* The width of a panel, which also names its swizzle. */

@@ -38,6 +38,8 @@ static Ref make_lane(Kernel *k, const Inst *in, const Layout *layout, const Tile
 
     if (in->op == OP_IOTA)
         return lane_index(k, layout, number);
+    if ((in->op == OP_PROGRAM_ID || in->op == OP_PROGRAM_COUNT) && in->index == 0 && k->is_persistent)
+        return in->op == OP_PROGRAM_ID ? k->program_id : k->program_count;
     if (in->op == OP_VIEW)
         return *tile_at(operands, map_index(&in->map, register_index(layout, number)));
     if (in->op == OP_PARAM && in->elem == I1)
@@ -55,6 +57,14 @@ static Tile make_tile(Kernel *k, Ref ref, const Layout *layout, const Tile *oper
     for (uint32_t number = 0; number < register_count(layout); number++)
         tile.values[number] =
             number & alike ? tile.values[number & ~alike] : make_lane(k, inst(k->tiles, ref), layout, operands, number);
+
+    /* 16-bit floats are rounded, and where possible computed, two at a time. */
+    const Inst *in = inst(k->tiles, ref);
+    if (in->op == OP_CAST && (in->elem == F16 || in->elem == BF16) && k->capability >= 80 && layout->registers)
+        for (uint32_t number = 0; number < register_count(layout); number += 2) {
+            Words pair = pack(k, &tile.values[number], 2);
+            unpack(k, &pair, in->elem, &tile.values[number], 2);
+        }
     return tile;
 }
 
@@ -153,7 +163,8 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
     case OP_LEAVE:
     case OP_REPEAT:
         values = slot_values(k, in->target, operands, &count);
-        ir_jump(k->thread, in->op, walk->regions[in->target], values, count);
+        ir_jump(k->thread, !in->target && k->is_persistent ? OP_REPEAT : in->op, walk->regions[in->target], values,
+                count);
         break;
     case OP_BARRIER: announce(k, (Footprint){.is_fence = true}); break;
     case OP_LOAD:
@@ -177,6 +188,19 @@ static void compute(const Walk *walk, Ref ref, Tile *tile)
     }
 }
 
+/* The end of a program is then the start of the block's next one. */
+static Ref open_loop_over_programs(Kernel *k)
+{
+    Func *f = k->thread;
+    Ref block = ir_grid(f, OP_PROGRAM_ID, 0), blocks = ir_grid(f, OP_PROGRAM_COUNT, 0);
+
+    k->program_count = pure_ptx(k, I32, "ld.param.b32 $0, [programs];", 0, 0);
+    Ref others = ir_cast(f, with(k, OP_SUB, ir_binary(f, OP_SUB, k->program_count, block), 1), U32);
+    Ref loop = ir_open_for(f, with(k, OP_ADD, ir_binary(f, OP_DIV, others, ir_cast(f, blocks, U32)), 1), NULL, 0);
+    k->program_id = ir_binary(f, OP_ADD, block, ir_binary(f, OP_MUL, ir_cast(f, counter(f, loop), I32), blocks));
+    return loop;
+}
+
 void distribute(Kernel *k)
 {
     const Func *f = k->tiles;
@@ -187,6 +211,7 @@ void distribute(Kernel *k)
     k->thread_id = pure_ptx(k, I32, "mov.u32 $0, %tid.x;", 0, 0);
     /* The shuffle tells the assembler that a warp's threads agree on it. */
     k->warp_id = warp_shuffle(k, "idx", with(k, OP_SHR, k->thread_id, WARP_BITS), integer(k, I32, 0));
+    walk.regions[0] = k->is_persistent ? open_loop_over_programs(k) : 0;
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         k->scratch_floor = scratch_floor(k, ref);
         k->thread->loc = inst(f, ref)->loc;
@@ -197,4 +222,6 @@ void distribute(Kernel *k)
             if (placement->is_converted)
                 placement->tile = relayout(k, *home_tile(k, ref), &placement->tile.layout);
     }
+    if (k->is_persistent)
+        ir_close(k->thread, walk.regions[0], NULL);
 }

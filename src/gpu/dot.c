@@ -17,6 +17,7 @@ static Operand find_operand(Kernel *k, const Product *p, Ref dot, int side, cons
     operand.is_k_inner = operand.buffer->inner == input.along;
     operand.tile = (Tile){input_layout(k, dot, side)};
     operand.staged = source;
+    operand.staged.pair = 1U << operand.k_start;
     for (int bit = 0; bit < operand.buffer->bits; bit++) {
         operand.staged.address[bit] = source.address[input.map.to[bit]];
         for (int i = 0; i < source.vector.length; i++)

@@ -17,6 +17,7 @@ typedef struct Staged {
     Ref shift;                  /* added to every address at run time, or 0 */
     Ref twist;                  /* XORed into every offset at run time, or 0 */
     uint32_t twisted_bits;
+    uint32_t pair; /* the index bit along which the reader packs 16-bit lanes, if it is not its lowest */
 } Staged;
 
 static inline Elem stored_elem(Elem elem)

@@ -1,8 +1,17 @@
 #include "gpu/dot.h"
 #include "gpu/gpu.h"
+#include "gpu/profile.h"
+#include "opt/opt.h"
 
 enum { DEFAULT_STAGES = 3, MAX_UNASKED_STAGES = 5, MAX_STAGES = 12, RESERVED_SHARED = 1 << 10 };
-enum { REGISTER_FILE = 1 << 16, SPARE_REGISTERS = 30, FEWEST_REGISTERS = 128 };
+enum {
+    REGISTER_FILE = 1 << 16,
+    REGISTER_UNIT = 8,
+    MAX_REGISTERS = 255,
+    SPARE_REGISTERS = 30,
+    FEWEST_REGISTERS = 128,
+    SHORT_KERNEL = 1000
+};
 
 /* The most that one block may have. */
 static uint32_t shared_limit(int capability)
@@ -20,6 +29,7 @@ static Kernel *with_stages(const Kernel *start, int stages)
     Kernel *k = job_copy(start->job, start, sizeof *start);
 
     build_pipelines(k, stages);
+    hoist_small_loads(k);
     k->shared_size = allocate_buffers(k);
     for (Ref ref = 1; ref < k->tiles->insts.count; ref++)
         k->has_warpgroups |= inst(k->tiles, ref)->op == OP_DOT && describe_product(k, ref).engine == BY_WARPGROUP;
@@ -62,27 +72,29 @@ static int blocks_wanted(const Kernel *k)
     return all_lag ? 1 : MAX(REGISTER_FILE / registers >> k->thread_bits, 1);
 }
 
-/* `num_stages` is a hint too: a pipeline gets more stages while they cost no block its place, and fewer if it must. */
+static int register_share(const Kernel *k, int blocks)
+{
+    return MIN(REGISTER_FILE / MAX(blocks, 1) >> k->thread_bits & ~(REGISTER_UNIT - 1), MAX_REGISTERS);
+}
+
+/* `num_stages` is a hint too: a pipeline gets as many, and one more, as leave room for the blocks that are wanted.
+ * Where that makes registers scarce, it leaves the memory to the cache, which holds what is spilled. */
 static Kernel *lower(const Kernel *start, int stages)
 {
     Kernel *k = with_stages(start, stages);
-    int wanted = blocks_wanted(k);
+    int wanted = k->pipelines.count ? blocks_wanted(k) : 0, blocks = blocks_that_fit(k);
 
-    if (k->pipelines.count && blocks_that_fit(k) < wanted && stages > 2 &&
-        blocks_that_fit(with_stages(start, 2)) > blocks_that_fit(k)) {
-        wanted = MIN(wanted, blocks_that_fit(with_stages(start, 2)));
-        while (blocks_that_fit(k) < wanted)
-            k = with_stages(start, --stages);
-    } else if (k->pipelines.count && stages < MAX_UNASKED_STAGES) {
-        Kernel *deeper = with_stages(start, stages + 1);
-        if (blocks_that_fit(deeper) >= MAX(blocks_that_fit(k), 1)) {
-            k = deeper;
-            stages++;
-        }
-    }
-    for (;; k = with_stages(start, --stages)) {
-        if (!blocks_that_fit(k) && k->pipelines.count)
+    if (wanted > 1)
+        blocks = MIN(wanted, blocks_that_fit(with_stages(start, 2)));
+    if (wanted > 1 && register_share(k, blocks) <= FEWEST_REGISTERS)
+        stages = 2;
+    else
+        stages += stages < MAX_UNASKED_STAGES;
+    for (;; stages--) {
+        k = k->pipelines.count ? with_stages(start, stages) : k;
+        if (k->pipelines.count && blocks_that_fit(k) < MAX(stages > 2 ? blocks : 0, 1))
             continue;
+        k->is_persistent = wanted == 1 && k->boxes.count && blocks_that_fit(k) == 1 && has_even_work(k->tiles);
         choose_vector_bits(k);
         plan_layouts(k);
         distribute(k);
@@ -92,10 +104,34 @@ static Kernel *lower(const Kernel *start, int stages)
     }
 }
 
+static int count_live(const Func *f)
+{
+    const bool *is_live = find_live(f);
+    int count = 0;
+
+    for (Ref ref = 1; ref < f->insts.count; ref++)
+        count += is_live[ref] && !is_frame(inst(f, ref)->op);
+    return count;
+}
+
+/* Given any limit, even a block's size, the driver's linker spends all the registers that it allows on starting loads
+ * early, instead of weighing them against more blocks. That suits a short kernel; a long one gets no limit, 0, unless
+ * its pipeline or the size of its tiles calls for one. */
+static int register_limit(const Kernel *k, int asked)
+{
+    int most = register_share(k, 1), share = register_share(k, k->min_blocks);
+    int needed = (int)(peak_bytes(k->tiles) / 4 >> k->thread_bits) + SPARE_REGISTERS;
+
+    if (asked || share < most)
+        return MIN(asked ?: share, most);
+    if (most < MAX_REGISTERS)
+        return k->thread_bits == MAX_THREAD_BITS && needed > most ? most : 0;
+    return !k->buffers.count && count_live(k->thread) < SHORT_KERNEL ? most : 0;
+}
+
 GpuCode generate_ptx(const Func *f, const eft_options *options, const GpuTarget *target)
 {
-    Kernel start = {
-        f->job, f, analyze(f), target->capability, .max_registers = options->max_registers, .declarations = {f->job}};
+    Kernel start = {f->job, f, analyze(f), target->capability, .declarations = {f->job}};
 
     start.thread_bits = choose_thread_bits(&start, options->num_warps);
     load_ahead(&start, target->few_program_bits);
@@ -104,5 +140,14 @@ GpuCode generate_ptx(const Func *f, const eft_options *options, const GpuTarget 
     const char *entry = job_format(f->job, "eft_%s", plain_name(f->job, f->name));
 
     place_barriers(k);
-    return (GpuCode){print_ptx(k, entry), entry, 1 << k->thread_bits, k->shared_size, k->boxes.items, k->boxes.count};
+    int most = register_share(k, 1), limit = register_limit(k, options->max_registers);
+    const char *limited = !limit && most < MAX_REGISTERS ? print_ptx(k, entry, most) : NULL;
+    return (GpuCode){print_ptx(k, entry, limit),
+                     limited,
+                     entry,
+                     1 << k->thread_bits,
+                     k->shared_size,
+                     k->boxes.items,
+                     k->boxes.count,
+                     k->is_persistent};
 }

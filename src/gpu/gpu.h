@@ -25,14 +25,18 @@ typedef struct GpuBox {
 enum { BOX_ANCHOR_BYTES = 1 << 20, BOX_NEAR_BITS = 4, BOX_FAR_BITS = 34, BOX_STRIDE_BITS = 40, MAX_BOXES = 16 };
 
 /* The entry runs one program a block. It has one parameter for each Param, of the element's size in memory,
- * and then, if it has boxes, the anchor and a tensor map for each. */
+ * and then, if it has boxes, the anchor, the programs along axis 0, and a tensor map for each. */
 typedef struct GpuCode {
     const char *ptx;
+    const char *limited_ptx; /* to use instead if that takes too many registers for one block; NULL if it cannot */
     const char *entry;
     int threads;
     size_t shared_size; /* dynamic */
     const GpuBox *boxes;
     size_t box_count;
+    /* One block fills a multiprocessor, which would idle while the next one starts. So any number of blocks along axis
+     * 0 will do, and they take the programs in turn. */
+    bool is_persistent;
 } GpuCode;
 
 GpuCode generate_ptx(const Func *f, const eft_options *options, const GpuTarget *target);

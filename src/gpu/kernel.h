@@ -36,13 +36,13 @@ typedef struct Kernel {
     const Affine *facts;
     int capability;
     int thread_bits;
-    int max_registers; /* 0 leaves it to the assembler */
 
     LIST(struct Buffer *) buffers;
     LIST(struct Pipeline *) pipelines;
     LIST(struct Lease *) leases;
     LIST(GpuBox) boxes;
     int min_blocks;      /* that the registers should leave room for on a multiprocessor */
+    bool is_persistent;  /* see GpuCode */
     bool has_warpgroups; /* some dot is a wgmma */
 
     /* For tiles of each size, by the index bit along which memory runs: how many bits a thread keeps together. */
@@ -52,6 +52,7 @@ typedef struct Kernel {
 
     Func *thread;
     Ref thread_id, warp_id;
+    Ref program_id, program_count; /* along axis 0, if blocks are persistent */
     LIST(Footprint) footprints;
     bool needs_recent_ptx; /* and so a recent driver */
     Text declarations;     /* what the PTX needs before the entry */
@@ -79,9 +80,10 @@ static inline bool is_hopper(const Kernel *k)
 /* The stages, in order. */
 int choose_thread_bits(const Kernel *k, int num_warps);
 void load_ahead(Kernel *k, int program_bits);
+void hoist_small_loads(Kernel *k);
 void build_pipelines(Kernel *k, int stages);
 void choose_vector_bits(Kernel *k);
 void plan_layouts(Kernel *k);
 void distribute(Kernel *k);
 void place_barriers(Kernel *k);
-const char *print_ptx(const Kernel *k, const char *entry);
+const char *print_ptx(const Kernel *k, const char *entry, int max_registers);

@@ -147,18 +147,14 @@ static Tile step_of_buffer(Kernel *k, const Inst *in, const Tile *operands, cons
     return (Tile){*layout};
 }
 
-static void await_copies(Kernel *k, int left_running)
-{
-    effect(k, job_format(k->job, "cp.async.wait_group %d;", left_running), NULL, 0);
-    if (k->has_warpgroups)
-        fence_proxy(k);
-    announce(k, (Footprint){.is_fence = true});
-}
-
+/* A cp.async that has been waited for is in shared memory, and NVIDIA's own kernels give it to wgmma with no proxy
+ * fence. One here would also wait for the copies of later rounds. */
 static void await(Kernel *k, const Pipeline *pipeline, Ref round)
 {
-    if (pipeline->has_copies && !awaits_copies_early(pipeline))
-        await_copies(k, pipeline->stages - 2);
+    if (pipeline->has_copies) {
+        effect(k, job_format(k->job, "cp.async.wait_group %d;", pipeline->stages - 2), NULL, 0);
+        announce(k, (Footprint){.is_fence = true});
+    }
     if (pipeline->box_bytes)
         wait_for(k, pipeline, FULL, round);
     k->has_lagging_dots = pipeline->lagging_dots > 0;
@@ -170,9 +166,7 @@ static void release(Kernel *k, const Pipeline *pipeline, Ref round)
 
     if (pipeline->lagging_dots) {
         await_dots(k, pipeline->lagging_dots);
-        if (awaits_copies_early(pipeline))
-            await_copies(k, pipeline->stages - 3);
-        else if (pipeline->has_copies)
+        if (pipeline->has_copies)
             announce(k, (Footprint){.is_fence = true});
         exists = with(k, OP_NE, round, 0);
         round = with(k, OP_SUB, round, 1);
@@ -214,7 +208,6 @@ Tile distribute_native(Kernel *k, const Inst *in, const Tile *operands, const La
                     &(Ref){barrier_address(k, pipeline, FULL, round)}, 1);
         break;
     case NATIVE_COMMIT: effect(k, "cp.async.commit_group;", NULL, 0); break;
-    case NATIVE_PRIME: await_copies(k, pipeline->stages - 2); break;
     case NATIVE_AWAIT: await(k, pipeline, round); break;
     case NATIVE_RELEASE: release(k, pipeline, round); break;
     default:
@@ -222,7 +215,8 @@ Tile distribute_native(Kernel *k, const Inst *in, const Tile *operands, const La
             announce(k, (Footprint){.is_fence = true});
             for_each_barrier(k, pipeline, "@$0 mbarrier.inval.shared::cta.b64 [$1];");
         }
-        announce(k, (Footprint){.begin = pipeline->lease.begin, .end = pipeline->lease.begin + pipeline->lease.size});
+        /* Lagging dots have been reading other buffers than the ring's past the loop's last barrier. */
+        announce(k, (Footprint){.end = k->shared_size});
     }
     return value;
 }

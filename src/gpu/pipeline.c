@@ -7,7 +7,7 @@
 #include "opt/opt.h"
 #include "opt/rewrite.h"
 
-enum { MIN_COPY_BYTES = 4, BARRIER_BYTES = 8 };
+enum { MIN_COPY_BYTES = 4, BARRIER_BYTES = 8, FEW_ROUNDS = 4 };
 
 /* A buffer that a value of the old program is put in. */
 typedef struct Copy {
@@ -21,6 +21,7 @@ typedef struct Copy {
 
 typedef struct Loop {
     uint32_t number; /* of its pipeline */
+    bool may_use_boxes;
     LIST(Copy *) loads;
 } Loop;
 
@@ -114,8 +115,8 @@ static void consider_load(Pipelining *p, Loop *loop, Pipeline *pipeline, Ref loa
     pipeline->stage_size += round_up(buffer->lease.size, BUFFER_ALIGNMENT);
 
     /* One warp works a box's address out, so no barrier may be needed on the way. */
-    copy->is_box = is_hopper(k) && k->boxes.count < MAX_BOXES && !(needs_loads && programs_communicate(k->tiles)) &&
-                   find_box(k, load, buffer, &box, &copy->bounds);
+    copy->is_box = loop->may_use_boxes && k->boxes.count < MAX_BOXES &&
+                   !(needs_loads && programs_communicate(k->tiles)) && find_box(k, load, buffer, &box, &copy->bounds);
     if (copy->is_box) {
         buffer->box = (int)k->boxes.count;
         PUSH(k->job, k->boxes, box);
@@ -211,6 +212,10 @@ static void plan_loop(Pipelining *p, Ref region, int stages)
     Pipeline *pipeline = NEW(k->job, Pipeline);
     Loop *loop = NEW(k->job, Loop);
 
+    /* Setting the TMA's barriers up, and its fetch of the map, take longer than a few rounds gain. */
+    int64_t most_rounds = k->facts[trip_count(k->tiles, region)].high;
+    loop->may_use_boxes = is_hopper(k) && most_rounds > FEW_ROUNDS;
+    stages = (int)MIN(stages, MAX(most_rounds, 2));
     find_early_loads(p, region, loop, pipeline);
     if (!loop->loads.count)
         return;
@@ -242,18 +247,7 @@ static void fill(Rewrite *rw, Copy *copy)
     copy->shared = build_shared(rw, copy, 0);
 }
 
-/* Builds a value of the loop as it is in another round. `later` is a Rewrite whose map has that round's counter. */
-static Ref in_round(Rewrite *later, Ref ref)
-{
-    if (!later->map[ref]) {
-        for (uint32_t i = 0; i < inst(later->from, ref)->count; i++)
-            in_round(later, inst(later->from, ref)->args[i]);
-        later->to->loc = inst(later->from, ref)->loc;
-        later->map[ref] = rewrite_copy(later, ref);
-    }
-    return later->map[ref];
-}
-
+/* A Rewrite in which the loop's values, when they are copied early, are those of another round. */
 static Rewrite begin_round(const Rewrite *rw, Ref loop, Ref round)
 {
     Rewrite later = *rw;
@@ -265,7 +259,8 @@ static Rewrite begin_round(const Rewrite *rw, Ref loop, Ref round)
     return later;
 }
 
-/* Likewise for one lane, with scalars alone, since one warp cannot exchange lanes with the others. The map has lane 0.
+/* One lane of such a value, with scalars alone, since one warp cannot exchange lanes with the others. The map has lane
+ * 0.
  */
 static Ref lane_in_round(Rewrite *later, Ref ref, uint32_t lane)
 {
@@ -321,8 +316,8 @@ static void start_copy(Rewrite *later, const Buffer *buffer, const Copy *copy, R
         args[2] = count_lanes(later, &copy->bounds, low_mask(buffer->bits) & ~buffer->inner);
         args[3] = count_lanes(later, &copy->bounds, buffer->inner);
     } else {
-        args[1] = in_round(later, load->args[ACCESS_POINTER]);
-        args[2] = in_round(later, load->args[ACCESS_MASK]);
+        args[1] = rewrite_early(later, load->args[ACCESS_POINTER]);
+        args[2] = rewrite_early(later, load->args[ACCESS_MASK]);
     }
     later->to->loc = load->loc;
     build_step(later, copy->is_box ? NATIVE_COPY_BOX : NATIVE_COPY, copy->buffer, args, copy->is_box ? 4 : 3);
@@ -381,8 +376,6 @@ static void insert(Rewrite *rw, Ref ref)
         refill(rw, region, counter(f, first_rounds), false);
         ir_jump(f, OP_REPEAT, first_rounds, NULL, 0);
         ir_close(f, first_rounds, NULL);
-        if (awaits_copies_early(pipeline))
-            build_step(rw, NATIVE_PRIME, number, NULL, 0);
     } else if (in->op == OP_END) {
         build_step(rw, NATIVE_FINISH, number, NULL, 0);
     } else {

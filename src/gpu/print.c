@@ -411,7 +411,7 @@ static const char *target_of(const Kernel *k)
     return k->has_warpgroups ? "sm_90a" : k->capability >= 90 ? "sm_90" : k->capability >= 80 ? "sm_80" : "sm_75";
 }
 
-const char *print_ptx(const Kernel *k, const char *entry)
+const char *print_ptx(const Kernel *k, const char *entry, int max_registers)
 {
     const Func *f = k->thread;
     Printer p = {f, {k->job}, find_live(f), NEW_ARRAY(k->job, const char *, f->insts.count)};
@@ -437,14 +437,12 @@ const char *print_ptx(const Kernel *k, const char *entry)
     for (uint32_t i = 0; i < f->params.count; i++)
         text_format(&out, "%s\n  .param .b%d param%u /* %s */", i ? "," : "", 8 * elem_size(f->params.items[i].elem), i,
                     plain_name(k->job, f->params.items[i].name));
-    text_add(&out, k->boxes.count ? ",\n  .param .b64 anchor" : "");
+    text_add(&out, k->boxes.count ? ",\n  .param .b64 anchor,\n  .param .b32 programs" : "");
     for (uint32_t i = 0; i < k->boxes.count; i++)
         text_format(&out, ",\n  .param .align 64 .b8 box%u[128]", i);
-    text_format(&out, ")\n.reqntid %d\n", 1 << k->thread_bits);
-    if (k->min_blocks > 1 && !k->max_registers)
-        text_format(&out, ".minnctapersm %d\n", k->min_blocks);
-    if (k->max_registers)
-        text_format(&out, ".maxnreg %d\n", k->max_registers);
+    text_format(&out, ") /* %d threads */\n", 1 << k->thread_bits);
+    if (max_registers)
+        text_format(&out, ".maxnreg %d\n", max_registers);
     text_add(&out, "{\n");
     for (int i = 0; i < CLASS_COUNT; i++)
         if (p.counts[i])

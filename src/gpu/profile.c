@@ -1,5 +1,7 @@
 #include "gpu/profile.h"
 
+#include "opt/opt.h"
+
 const uint8_t *loop_depths(const Func *f)
 {
     uint8_t *depths = NEW_ARRAY(f->job, uint8_t, f->insts.count), depth = 0;
@@ -52,4 +54,21 @@ size_t peak_bytes(const Func *f)
         peak = MAX(peak, held);
     }
     return peak;
+}
+
+bool has_even_work(const Func *f)
+{
+    bool *differs = NEW_ARRAY(f->job, bool, f->insts.count);
+
+    for (Ref ref = 1; ref < f->insts.count; ref++) {
+        const Inst *in = inst(f, ref);
+        bool is_shared = is_arithmetic(in) || in->op == OP_COUNTER || (in->op == OP_NATIVE && in->count == 0);
+
+        differs[ref] = in->op == OP_PROGRAM_ID || !is_shared;
+        for (uint32_t i = 0; i < in->count; i++)
+            differs[ref] |= differs[in->args[i]];
+        if (in->op == OP_LOOP || ((in->op == OP_IF || in->op == OP_FOR) && differs[in->args[in->count - 1]]))
+            return false;
+    }
+    return !programs_communicate(f);
 }

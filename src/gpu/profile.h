@@ -9,3 +9,5 @@ const uint8_t *loop_depths(const Func *f);
 const bool *find_busiest(const Func *f);
 /* The most bytes that tiles of data, rather than of indices, hold at once. */
 size_t peak_bytes(const Func *f);
+/* Whether all programs take the same branches and make the same rounds, and none waits for another. */
+bool has_even_work(const Func *f);

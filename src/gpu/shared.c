@@ -12,10 +12,10 @@ enum { BANK_BYTES = 4, ROW_BYTES = 128, MATRIX_BITS = 3, SMALL_SCRATCH = 4 << 10
 
 /* ldmatrix gives a thread two neighbouring lanes of an 8x8 matrix. Four threads share a row of it, and eight a column.
  */
-static bool matrix_bits(const Layout *layout, Run *row, Run *column)
+static bool matrix_bits(const Layout *layout, uint32_t preferred_pair, Run *row, Run *column)
 {
     *row = *column = (Run){0};
-    extend_run(row, layout->registers, 1);
+    extend_run(row, (layout->registers & preferred_pair) ?: layout->registers, 1);
     for (int t = 0; t < WARP_BITS; t++)
         extend_run(t < 2 ? row : column, held_by(layout, t, t + 1), MATRIX_BITS);
     return row->length == MATRIX_BITS && column->length == MATRIX_BITS && !(layout->offset & covered_bits(layout));
@@ -49,11 +49,11 @@ static void arrange(const Kernel *k, Staged *staged, const Layout *writer, const
 
     extend_run(&order, writer->registers & reader->registers, trailing_zeros(MAX_VECTOR_BYTES / size));
     bool may_use_matrices = size == 2 && order.length < MATRIX_BITS;
-    if (may_use_matrices && can_store_matrices(k, writer) && matrix_bits(writer, &row, &column) &&
+    if (may_use_matrices && can_store_matrices(k, writer) && matrix_bits(writer, 0, &row, &column) &&
         leading_in(&row, reader->registers).length == MATRIX_BITS) {
         order = row;
         writing = run_bits(&column);
-    } else if (may_use_matrices && matrix_bits(reader, &row, &column)) {
+    } else if (may_use_matrices && matrix_bits(reader, 0, &row, &column)) {
         bool is_transposed = leading_in(&column, writer->registers).length > leading_in(&row, writer->registers).length;
         order = is_transposed ? column : row;
         reading = run_bits(is_transposed ? &row : &column);
@@ -119,7 +119,7 @@ static bool move_matrices(Kernel *k, const Staged *staged, const Tile *tile, boo
 {
     Run row, column, matrices = {0};
 
-    if (elem_size(staged->elem) != 2 || !matrix_bits(&tile->layout, &row, &column) ||
+    if (elem_size(staged->elem) != 2 || !matrix_bits(&tile->layout, staged->pair, &row, &column) ||
         !(same_run(&staged->vector, &row) || same_run(&staged->vector, &column)))
         return false;
     bool is_transposed = same_run(&staged->vector, &column);

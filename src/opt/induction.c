@@ -35,16 +35,6 @@ static Ref find_step(const Func *f, const Inductions *inductions, Ref variable)
                                                                                                               : 0;
 }
 
-/* Builds, at the top of the loop, a value that the loop computes later and that is the same in every round. */
-static Ref hoist(Rewrite *rw, Ref ref, Ref loop)
-{
-    if (ref < loop || rw->map[ref])
-        return rw->map[ref];
-    for (uint32_t i = 0; i < inst(rw->from, ref)->count; i++)
-        hoist(rw, inst(rw->from, ref)->args[i], loop);
-    return rw->map[ref] = rewrite_copy(rw, ref);
-}
-
 static Ref decode(Rewrite *rw, Ref slot, Ref reader, Ref held)
 {
     const Inductions *inductions = rw->state;
@@ -55,7 +45,7 @@ static Ref decode(Rewrite *rw, Ref slot, Ref reader, Ref held)
         return held;
     Ref first = new_arg(rw, in->owner, (int)in->index), rounds = rw->map[counter(rw->from, in->owner)];
     Elem elem = in->elem == PTR ? I64 : in->elem;
-    Ref amount = ir_cast(to, hoist(rw, advance->args[step_operand(advance, reader)], in->owner), elem);
+    Ref amount = ir_cast(to, rewrite_early(rw, advance->args[step_operand(advance, reader)]), elem);
     Ref total = ir_binary(to, OP_MUL, ir_reshape(to, ir_cast(to, rounds, elem), in->shape), amount);
     return in->elem == PTR ? ir_offset(to, first, total, advance->scale) : ir_binary(to, advance->op, first, total);
 }

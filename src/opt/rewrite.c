@@ -77,6 +77,17 @@ Ref rewrite_copy(Rewrite *rw, Ref ref)
     return ir_build(rw->to, in);
 }
 
+Ref rewrite_early(Rewrite *rw, Ref ref)
+{
+    if (!rw->map[ref]) {
+        for (uint32_t i = 0; i < inst(rw->from, ref)->count; i++)
+            rewrite_early(rw, inst(rw->from, ref)->args[i]);
+        rw->to->loc = inst(rw->from, ref)->loc;
+        rw->map[ref] = rewrite_copy(rw, ref);
+    }
+    return rw->map[ref];
+}
+
 /* What `in`, a jump or a loop, puts in the slots of `region` that are still read. */
 static Ref *encode_slots(Rewrite *rw, Ref region, const Inst *in, uint32_t *count)
 {

@@ -37,6 +37,9 @@ Func *empty_copy(const Func *f);
 /* Builds the same instruction on the new values of its operands. */
 Ref rewrite_copy(Rewrite *rw, Ref ref);
 
+/* Copies an instruction ahead of its turn, after whichever of its operands have not been copied yet. */
+Ref rewrite_early(Rewrite *rw, Ref ref);
+
 /* The new value of an old instruction's operand. */
 static inline Ref new_arg(const Rewrite *rw, Ref ref, int index)
 {

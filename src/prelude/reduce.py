@@ -65,19 +65,7 @@ def reduce_or(input, axis=None, keep_dims=False):
     return tl.reduce(input, axis, _or, keep_dims)
 
 
-def _pick(a, i, b, j, a_is_better):
-    """NaN loses to any number and ties go to the lower index: a total order, so every device picks the same."""
-    is_tie = (a == b) | ((a != a) & (b != b))
-    takes_a = tl.where(is_tie, i < j, a_is_better | (b != b))
-    return tl.where(takes_a, a, b), tl.where(takes_a, i, j)
-
-
-def _pick_greater(a, i, b, j):
-    return _pick(a, i, b, j, a > b)
-
-
-def _pick_less(a, i, b, j):
-    return _pick(a, i, b, j, a < b)
+_NO_LANE = 2**31 - 1  # equals the extreme of lanes that are all NaN
 
 
 def _comparable(input):
@@ -92,7 +80,8 @@ def _extreme(input, axis, combine, keep_dims):
     return tl.reduce(input, axis, combine, keep_dims)
 
 
-def _extreme_and_index(input, axis, pick, keep_dims):
+def _extreme_and_index(input, axis, combine, keep_dims):
+    """Two plain reductions cost less than one of pairs. The first lane that equals the extreme wins."""
     input = _without_bfloat16(input)
     rank = len(input.shape)
     if axis is None:
@@ -101,24 +90,26 @@ def _extreme_and_index(input, axis, pick, keep_dims):
         index = tl.arange(0, input.shape[axis]).expand_dims([d for d in range(rank) if d != axis % rank])
     else:
         raise ValueError(f"a tile of shape {input.shape} has no axis {axis}")
-    return tl.reduce((input, index), axis, pick, keep_dims)
+    extreme = _extreme(input, axis, combine, True)
+    first = tl.reduce(tl.where(_comparable(input) == extreme, index, _NO_LANE), axis, tl._min, keep_dims)
+    return tl.reduce(extreme, axis, combine, keep_dims).to(input.dtype), tl.where(first == _NO_LANE, 0, first)
 
 
 def max(input, axis=None, return_indices=False, return_indices_tie_break_left=True, keep_dims=False):
     if return_indices:
-        return _extreme_and_index(input, axis, _pick_greater, keep_dims)
+        return _extreme_and_index(input, axis, tl._max, keep_dims)
     return _extreme(input, axis, tl._max, keep_dims)
 
 
 def min(input, axis=None, return_indices=False, return_indices_tie_break_left=True, keep_dims=False):
     if return_indices:
-        return _extreme_and_index(input, axis, _pick_less, keep_dims)
+        return _extreme_and_index(input, axis, tl._min, keep_dims)
     return _extreme(input, axis, tl._min, keep_dims)
 
 
 def argmax(input, axis, tie_break_left=True, keep_dims=False):
-    return _extreme_and_index(input, axis, _pick_greater, keep_dims)[1]
+    return _extreme_and_index(input, axis, tl._max, keep_dims)[1]
 
 
 def argmin(input, axis, tie_break_left=True, keep_dims=False):
-    return _extreme_and_index(input, axis, _pick_less, keep_dims)[1]
+    return _extreme_and_index(input, axis, tl._min, keep_dims)[1]

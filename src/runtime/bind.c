@@ -64,7 +64,7 @@ eft_status measure_binding(const Interface *interface, Binding *binding, size_t 
     for (size_t i = 0; i < interface->count; i++)
         if (binding->arguments[i].kind >= EFT_TUPLE)
             TRY(measure(binding, &interface->formals[i], &binding->arguments[i], 0));
-    *size = binding->key_length * sizeof(uint64_t) + (MAX_BOXES + 1) * sizeof(void *) +
+    *size = binding->key_length * sizeof(uint64_t) + (MAX_BOXES + 2) * sizeof(void *) +
             binding->count * (sizeof(CpuArgument) + sizeof(Span) + sizeof(void *) + sizeof(Slot) + sizeof(Aliasing));
     return EFT_OK;
 }
@@ -284,7 +284,7 @@ eft_status bind_arguments(const Interface *interface, Binding *binding, void *me
     binding->values = (CpuArgument *)(binding->key + binding->key_length);
     binding->spans = (Span *)(binding->values + binding->count);
     binding->parameters = (void **)(binding->spans + binding->count);
-    binding->aliasing = (Aliasing *)(binding->parameters + binding->count + MAX_BOXES + 1);
+    binding->aliasing = (Aliasing *)(binding->parameters + binding->count + MAX_BOXES + 2);
     binding->slots = (Slot *)(binding->aliasing + binding->count);
     binding->key_length = binding->count = 0;
 

@@ -167,11 +167,12 @@ typedef struct CpuVariant {
 } CpuVariant;
 
 typedef struct GpuVariant {
-    const char *entry_name;
+    const char *entry_name, *limited_code;
     int pack_bits;         /* as in Func */
     bool reaches_anywhere; /* some access is not through one known argument */
     const GpuBox *boxes;
     size_t box_count;
+    bool is_persistent;
     eft_ptx *ptx;
     eft_entry *entry;
     int registers;

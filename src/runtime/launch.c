@@ -123,8 +123,11 @@ static eft_status launch_ptx(eft_variant *variant, const eft_host *host, const B
     for (size_t i = 0; i < variant->gpu.box_count; i++) {
         TRY(map_box(variant->device, &variant->gpu.boxes[i], binding, &maps[i]));
         binding->parameters[binding->count] = &anchor;
-        binding->parameters[binding->count + 1 + i] = &maps[i];
+        binding->parameters[binding->count + 1] = (void *)grid;
+        binding->parameters[binding->count + 2 + i] = &maps[i];
     }
+    if (variant->gpu.is_persistent && grid[1] * grid[2] == 1)
+        config.grid[0] = MIN(grid[0], variant->device->info.multiprocessors);
     if (variant->device->info.kind == EFT_DEVICE_SIM)
         return launch_on_sim(variant, host, binding, &config);
     return variant->device->ops->entry_launch(variant->gpu.entry, &config, binding->parameters);

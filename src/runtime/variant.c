@@ -168,8 +168,10 @@ static void generate_for_gpu(Compilation *c, eft_variant *variant, const Func *f
     variant->info.threads = code.threads;
     variant->info.shared_memory = code.shared_size;
     variant->gpu.pack_bits = f->pack_bits;
+    variant->gpu.limited_code = code.limited_ptx ? keep_string(f->job, &c->kept, code.limited_ptx) : NULL;
     variant->gpu.entry_name = keep_string(f->job, &c->kept, code.entry);
     variant->gpu.boxes = keep(f->job, &c->kept, code.boxes, code.box_count * sizeof *code.boxes);
+    variant->gpu.is_persistent = code.is_persistent;
     variant->gpu.box_count = code.box_count;
     variant->gpu.reaches_anywhere = variant->device->info.kind == EFT_DEVICE_SIM && reaches_anywhere(f);
 }
@@ -301,6 +303,11 @@ static eft_status load_for_gpu(eft_variant *variant)
                                                  : eft_ptx_create(device, variant->info.code, &gpu->ptx));
     TRY(eft_ptx_entry(gpu->ptx, gpu->entry_name, &gpu->entry));
     TRY(eft_entry_describe(gpu->entry, &entry));
+    if (variant->info.threads > entry.max_threads && gpu->limited_code && device->info.kind == EFT_DEVICE_CUDA) {
+        TRY(cuda_lasting_ptx(device, gpu->limited_code, &gpu->ptx));
+        TRY(eft_ptx_entry(gpu->ptx, gpu->entry_name, &gpu->entry));
+        TRY(eft_entry_describe(gpu->entry, &entry));
+    }
     if (variant->info.threads > entry.max_threads)
         return set_error(EFT_OUT_OF_RESOURCES,
                          "%s has %d threads, and its %d registers each leave room for %d; use fewer warps",
