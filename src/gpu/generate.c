@@ -1,3 +1,4 @@
+/* Runs the back end's stages, and shares a multiprocessor's memory and registers out among blocks. */
 #include "gpu/dot.h"
 #include "gpu/gpu.h"
 #include "gpu/profile.h"
