@@ -14,12 +14,20 @@ from pathlib import Path
 import numpy as np
 
 import reference_language as reference
+from conftest import Launcher, sparse_bytes
 
 TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
 INPUT_SIZE, SCRATCH_SIZE = 1 << 14, 1 << 13
 DISTORTIONS = ("({} // 4)", "({} % 8)", "({} % n)", "({} >> 1)", "({} & 19)", "({} ^ 1)")
 DISTORTIONS += ("{}.to(tl.uint8).to(tl.int32)", "{}.to(tl.int8).to(tl.int32)")
-HEADER = "import eft\nimport eft.language as tl\n\n\n@eft.jit\n"
+MATRIX_TYPES = ("float16", "float16", "bfloat16", "float32", "int8", "float8e4nv", "float8e5")
+COMBINERS = (
+    "def compose(a, b, c, d):\n    return a * c, b * c + d\n",
+    "def greatest(a, b, c, d):\n    return tl.maximum(a, c), tl.where(a == c, b ^ d, tl.where(a < c, d, b))\n",
+)
+HEADER = "import eft\nimport eft.language as tl\n\n\n@eft.jit\n" + "".join(
+    f"{text}\n\n@eft.jit\n" for text in COMBINERS
+)
 
 
 class Generator:
@@ -32,7 +40,9 @@ class Generator:
             "start": self.random.choice((-64, -5, 0, 1, 16, 31)),
         }
         self.shift = self.random.choice((0, 0, 0, 1, 2))
-        self.num_warps = self.random.choice((1, 2, 4, 4, 8))
+        self.options = {"num_warps": self.random.choice((1, 2, 4, 4, 8)), "num_stages": self.random.randint(1, 4)}
+        self.matrix_type = self.random.choice(MATRIX_TYPES)
+        self.overlap = self.random.choice((0, 1, 16))
         self.seed, self.names, self.output_size = seed, 0, 0
         # One kernel in three has small tiles and a long grid, so that a GPU packs it. Only its last programs work.
         self.idle = self.random.choice((1 << 12, 1 << 15, 1 << 15, 1 << 19)) if seed % 3 == 2 else 0
@@ -54,7 +64,9 @@ class Generator:
             low, high = (-3, 4) if name.startswith("float") else (0 if name[0] == "u" else -100, 100)
             arguments[f"in_{name}"] = random.integers(low, high, INPUT_SIZE + self.shift).astype(name)[self.shift :]
             arguments[f"out_{name}"] = np.zeros(self.output_size + 1, name)
-        return arguments | {"scratch": np.arange(self.programs * SCRATCH_SIZE, dtype=np.int32)} | self.scalars
+        arguments["matrices"] = random.integers(-1, 2, 4 * INPUT_SIZE).astype(getattr(reference, self.matrix_type))
+        scratch = np.arange(self.programs * SCRATCH_SIZE, dtype=np.int32)
+        return arguments | {"scratch": scratch, "alias": scratch[self.overlap :]} | self.scalars
 
     def source(self):
         return f"def kernel({', '.join(self.arguments())}):\n" + "".join(f"    {line}\n" for line in self.lines)
@@ -63,13 +75,15 @@ class Generator:
         """The arrays afterwards, and the last program's variables."""
         arguments = self.arguments()
         code = compile("\n".join(self.lines).replace("return", "raise StopIteration"), "<kernel>", "exec")
+        names = {"tl": reference, "range": reference.loop}
+        exec("".join(COMBINERS), names)
         for reference.program in range(self.idle, self.idle + self.programs):
             scope = {
                 name: reference.Pointer(value) if isinstance(value, np.ndarray) else reference.Tile(np.int32(value))
                 for name, value in arguments.items()
             }
             with np.errstate(all="ignore"), contextlib.suppress(StopIteration):
-                exec(code, {"tl": reference, "range": reference.loop}, scope)
+                exec(code, names, scope)
         return arguments, {name: value.lanes for name, value in scope.items() if name[0] == "v"}
 
     def attempt(self, make):
@@ -143,7 +157,8 @@ class Generator:
     def statement(self):
         kinds = [self.load] * 2 + [self.arithmetic] * 4 + [self.view] * 4 + [self.fold] * 3
         kinds += [self.gather, self.loop, self.pointer_loop, self.branch, self.round_trip, self.dot, self.indices]
-        kinds += [self.stream, self.stream, self.nested_branches]
+        kinds += [self.stream, self.stream, self.nested_branches, self.search, self.fold_pairs, self.narrow]
+        kinds += [self.products] * (3 if self.seed % 3 == 1 else 0)
         return self.random.choice(kinds if self.values else [self.load])()
 
     def indices(self):
@@ -207,6 +222,73 @@ class Generator:
         right = f"(tl.load(in_int32 + {self.dense_index(shape)}) % 3).to(tl.{kind})"
         return [f"{self.name()} = tl.dot({left}, {right}).to(tl.int32)"]
 
+    def fold_pairs(self):
+        name, value = self.pick(lambda value: value.ndim and value.dtype.kind in "iu")
+        given = f"({name}, {self.combined(name, value)}), {self.random.randrange(value.ndim)}"
+        scan = f"associative_scan({given}, compose, reverse={self.random.random() < 0.5})"
+        return [f"{self.name()}, {self.name()} = tl.{self.random.choice((scan, f'reduce({given}, greatest)'))}"]
+
+    def narrow(self):
+        """Rounds to a narrow float, and moves the lanes in that type."""
+        name, value = self.pick(lambda value: value.ndim)
+        kind = self.random.choice(("bfloat16", "float8e4nv", "float8e5"))
+        rounded = f"({name}.to(tl.int32) % 400).to(tl.float32).to(tl.{kind})"
+        order = tuple(self.random.sample(range(value.ndim), value.ndim))
+        moved = self.random.choice((f"tl.permute({rounded}, {order})", f"tl.flip({rounded}, {order[0]})"))
+        return [f"{self.name()} = {moved}.to(tl.float32).to(tl.int32)"]
+
+    def matrix(self, shape, start):
+        choice = self.random.choice
+        if self.random.random() < 0.3:
+            return f"tl.permute({self.matrix(shape[::-1], start)}, (1, 0))"
+        rows, columns = self.axis_index(shape, 0), self.axis_index(shape, 1)
+        chosen = choice((rows,) * 4 + (f"({rows} ^ 3)", f"(tl.load(in_int32 + {start} + {rows}) & 31)"))
+        masks = f"{rows} + {start} < n", f"{columns} < n - {start}", f"({rows} < 24) & ({columns} <= stride - 1)"
+        mask = choice(("", f", {choice(masks)}, {choice((0, 0, 0, 1))}"))
+        return f"tl.load(matrices + {start} * 64 + {chosen} * {choice((shape[1], 'stride'))} + {columns}{mask})"
+
+    def products(self):
+        """Dots in a loop, with inputs from inside it, from before it and from each other."""
+        choice, total, index, before, lines = self.random.choice, self.name("t"), self.name("i"), self.name("m"), []
+        m, n = choice(((16, 16), (32, 32), (64, 8), (64, 32), (64, 64), (64, 64), (128, 16), (128, 32), (4, 32)))
+        k, kind = choice((32, 32, 64)), "int32" if self.matrix_type == "int8" else "float32"
+        dot = lambda *inputs: f"tl.dot({', '.join(inputs)}, input_precision='{choice(('tf32', 'tf32', 'ieee'))}')"
+        inputs = [self.matrix(shape, f"{index}.to(tl.int32)") for shape in ((m, k), (k, n))]
+        if (side := choice((0, 1, None))) is not None:
+            lines.append(f"{before} = {self.matrix(((m, k), (k, n))[side], 'pid')}")
+            inputs[side] = before
+        turned = f"tl.permute({dot(self.matrix((n, k), 'pid'), self.matrix((k, m), 'pid'))}, (1, 0))"
+        lines.append(f"{total} = {choice((f'tl.full(({m}, {n}), 0, tl.{kind})',) * 2 + (turned,))}")
+        body = [f"{total} = {dot(*inputs, total)}"]
+        again = f"({total}.to(tl.int32) % 2).to(tl.float32).to(tl.{self.matrix_type})"
+        body += choice(
+            (
+                *([],) * 3,
+                [f"{total} = {dot(again, self.matrix((n, n), 'pid'), total)}"] if n >= 32 else [],
+                [f"{total} = {total} - tl.max({total}, {choice((0, 1))}, keep_dims=True)"],
+                [f"if {index} % 2 == 1:", f"    {total} = {total} + {dot(*inputs)}"],
+                [f"if {index} == 2:", f"    {choice(('break', 'continue'))}"],
+            )
+        )
+        loop = [f"for {index} in range({choice(('6', 'n % 7', 'pid', '(n % 5).to(tl.int64)', '7, pid, -2'))}):"]
+        loop += indented(body)
+        lines += choice((loop, loop, [f"for {self.name('i')} in range(2):", *indented(loop)]))
+        return [*lines, f"{self.name()} = {total}.to(tl.int32)"]
+
+    def search(self):
+        """A loop that ends when its data says so."""
+        (name, value), carried, count = self.pick(), self.name(), self.name()
+        largest = f"tl.max(tl.reshape({carried}, ({value.size},)), 0)" if value.ndim else carried
+        test = self.random.choice((f"{largest}.to(tl.int32) % 3 == 0", f"tl.load(in_int32 + pid + {count}) > 40"))
+        return [
+            f"{carried}, {count} = {name}, pid * 0",
+            f"while {count} < 5:",
+            f"    {count} = {count} + 1",
+            f"    if {test}:",
+            f"        {self.random.choice(('break', 'break', 'continue'))}",
+            f"    {carried} = {self.combined(carried, value)}",
+        ]
+
     def loop(self):
         (name, value), carried, index = self.pick(), self.name(), self.name("i")
         bounds = self.random.choice(("3", "1", "0, n, 1024", "start, 3, 32", self.rounds(), f"5, {self.rounds()}, -2"))
@@ -244,7 +326,7 @@ class Generator:
             f"{result} = {name}",
             f"if {choice(conditions)}:",
             f"    if {choice(conditions)}:",
-            *(f"        {line}" for line in inner),
+            *indented(indented(inner)),
             f"    {result} = {self.combined(result, value)}",
         ]
 
@@ -253,7 +335,7 @@ class Generator:
         choice, shape, total, index = self.random.choice, self.shape(), self.name(prefix), self.name("i")
         own, at = f"scratch + pid * {SCRATCH_SIZE}", self.dense_index(shape)
         start = choice((f"{index} * stride", f"{index} * 16", f"(tl.load(in_int32 + {index}) & 31) * 16"))
-        source = choice((own, *(f"in_{name}" for name in self.types)))
+        source = choice((own, own.replace("scratch", "alias"), *(f"in_{name}" for name in self.types)))
         loaded = f"tl.load({source} + {start} + {at}{choice(('', f', {at} + {index} < n, 1'))}).to(tl.int32)"
         folded = f"tl.sum({total}, {self.random.randrange(len(shape))}, keep_dims=True)"
         return [
@@ -273,7 +355,8 @@ class Generator:
                 f"tl.atomic_add({base} + {self.dense_index(shape)} // 2, {name}.to(tl.int32), sem='relaxed')",
             )
         )
-        return [write, f"{self.name()} = tl.load(scratch + pid * {SCRATCH_SIZE} + {self.dense_index(shape)})"]
+        source = self.random.choice(("scratch", "alias"))
+        return [write, f"{self.name()} = tl.load({source} + pid * {SCRATCH_SIZE} + {self.dense_index(shape)})"]
 
     def output(self, name):
         value = self.values[name]
@@ -290,6 +373,16 @@ def type_name(value):
     return value.dtype.name
 
 
+def indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+def in_large_storage(array):
+    moved = sparse_bytes(array.itemsize << 31).view(array.dtype)[: array.size]
+    moved[:] = array
+    return moved
+
+
 def check(launch, seed, folder):
     generator = Generator(seed)
     path = Path(folder, f"kernel_{seed}.py")
@@ -298,14 +391,14 @@ def check(launch, seed, folder):
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
 
     (expected, _), arguments = generator.evaluate(), generator.arguments()
-    launch(module.kernel, (generator.idle + generator.programs,), num_warps=generator.num_warps, **arguments)
+    if seed % 4 == 3 and launch.device != "cuda":  # where the whole storage would be copied
+        arguments |= {name: in_large_storage(value) for name, value in arguments.items() if name[:3] in ("in_", "mat")}
+    launch(module.kernel, (generator.idle + generator.programs,), **generator.options, **arguments)
     for name, value in arguments.items():
         np.testing.assert_array_equal(value, expected[name], f"{name} of {path}, with {generator.scalars}")
 
 
 def main(device, first, count):
-    from conftest import Launcher
-
     device, _, arch = device.partition(":")
     launch, folder, failures = Launcher(device, arch), tempfile.mkdtemp(prefix="eft-random-"), 0
     for seed in range(int(first), int(first) + int(count)):

@@ -4,11 +4,13 @@ Operands of one operation have one type, as the generator sees to, so there is n
 the right answer depend on the device raises Undefined.
 """
 
+import ml_dtypes
 import numpy as np
 
 int1, int8, int16, int32, int64 = np.bool_, np.int8, np.int16, np.int32, np.int64
 uint8, uint16, uint32, uint64 = np.uint8, np.uint16, np.uint32, np.uint64
 float16, float32, float64 = np.float16, np.float32, np.float64
+bfloat16, float8e4nv, float8e5 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 constexpr = None
 program = 0
 
@@ -121,7 +123,28 @@ def cumsum(x, axis, reverse=False):
 
 
 def loop(*bounds):
-    return (Tile(int32(i)) for i in range(*(int(lanes(bound)) for bound in bounds)))
+    dtype = np.result_type(*map(lanes, bounds))
+    return (Tile(dtype.type(i)) for i in range(*(int(lanes(bound)) for bound in bounds)))
+
+
+def associative_scan(tiles, axis, combine, reverse=False):
+    """Of a pair of tiles. Each turn doubles the lanes that every lane has taken in."""
+    turn = (lambda values: np.flip(values, 0)) if reverse else (lambda values: values)
+    rows = [turn(np.moveaxis(tile.lanes, axis, 0)).copy() for tile in tiles]
+    for bit in range(len(rows[0]).bit_length() - 1):
+        combined = combine(*(Tile(row[: -(1 << bit)]) for row in rows), *(Tile(row[1 << bit :]) for row in rows))
+        for row, values in zip(rows, [tile.lanes.copy() for tile in combined]):
+            row[1 << bit :] = values
+    return [Tile(np.moveaxis(turn(row), 0, axis)) for row in rows]
+
+
+def reduce(tiles, axis, combine):
+    return [Tile(tile.lanes.take(-1, axis)) for tile in associative_scan(tiles, axis, combine)]
+
+
+def dot(a, b, total=None, input_precision=None):
+    product = (a.lanes.astype(float64) @ b.lanes.astype(float64)).astype(int32 if a.lanes.dtype == int8 else float32)
+    return Tile(product if total is None else product + total.lanes)
 
 
 sum, max, min = fold(np.sum), fold(np.max), fold(np.min)
@@ -137,6 +160,3 @@ broadcast_to = lambda x, shape: Tile(np.broadcast_to(x.lanes, shape))
 flip = lambda x, axis: Tile(np.flip(x.lanes, axis))
 join = lambda a, b: Tile(np.stack([a.lanes, b.lanes], -1))
 split = lambda x: (Tile(x.lanes[..., 0]), Tile(x.lanes[..., 1]))
-dot = lambda a, b: Tile(
-    (a.lanes.astype(int64) @ b.lanes.astype(int64)).astype(int32 if a.lanes.dtype == int8 else float32)
-)

@@ -3,7 +3,6 @@
 import collections
 import concurrent.futures
 import itertools
-import mmap
 import os
 import subprocess
 import sys
