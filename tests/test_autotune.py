@@ -273,6 +273,19 @@ def test_a_hit_runs_no_python_and_keeps_nothing():
     assert kept < 16_000 and references == (sys.getrefcount(x), sys.getrefcount(tuned.fn.best_config))
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo does not know")
+def test_tuning_inside_torch_compile():
+    torch = pytest.importorskip("torch")
+    tuned = eft.autotune(blocks(4, 8), key=[])(increment)
+
+    def function(x):
+        y = 2 * x
+        tuned[grid](y, 8)
+        return y + 1
+
+    assert torch.compile(function, backend="eager")(torch.ones(8)).tolist() == [4] * 8
+
+
 def test_capture_in_a_cuda_graph(gpu_torch):
     torch, tuned = gpu_torch, eft.autotune(blocks(64, 128), key=["n"])(increment)
     x, graph = torch.zeros(500, device="cuda"), torch.cuda.CUDAGraph()

@@ -13,7 +13,7 @@ import threading
 import torch
 import triton
 import triton.language as tl
-import library
+import kernels, library
 
 @triton.jit
 def double(x, N: tl.constexpr):
@@ -25,6 +25,7 @@ class Twice(torch.autograd.Function):
 
 DEVICE = torch.device("cuda", torch.cuda.current_device())
 assert torch.cuda.is_available() and torch.cuda.device_count() == 1 and not library.sees_gpu()
+assert kernels.sees_gpu() and triton.runtime.driver.active.get_current_target().backend == "cuda"
 assert torch.cuda.get_device_capability() >= (8, 0) and library.multiprocessors() > 0
 x = torch.randn(4, device="cuda:0", generator=torch.Generator(device="cuda").manual_seed(0))
 made = [x, x.cuda(), x.to("cuda", torch.half), x.to(device=0), x.to(DEVICE), torch.ones_like(x, device=DEVICE)]
@@ -71,6 +72,7 @@ print(torch._C._len_torch_function_stack(), "eft._cuda_on_cpu" in sys.modules, l
 def run_script(tmp_path):
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "site-packages/library.py").write_text(LIBRARY)
+    (tmp_path / "site-packages/kernels.py").write_text("import triton\n" + LIBRARY)
 
     def run_script(text, *arguments, **variables):
         (tmp_path / "script.py").write_text(text)

@@ -161,6 +161,14 @@ def test_the_driver(monkeypatch):
     assert all(properties[name] > 0 for name in ("multiprocessor_count", "max_shared_mem", "max_num_regs", "warpSize"))
 
 
+def test_the_active_torch_device_has_streams():
+    torch = pytest.importorskip("torch")
+    device = driver.active.get_active_torch_device()
+    interface = getattr(torch, device.type)
+    interface.set_stream(interface.current_stream())
+    assert interface is driver.active.get_device_interface()
+
+
 def test_the_driver_and_timers_on_a_gpu(gpu_torch):
     x, target = gpu_torch.zeros(1 << 24, device="cuda"), driver.active.get_current_target()
     assert (target.backend, divmod(target.arch, 10)) == ("cuda", gpu_torch.cuda.get_device_capability())

@@ -4,6 +4,9 @@ import sys
 from types import FrameType
 from typing import Any
 
+# Modules whose frames may lie between the launching one and the kernel.
+_GO_BETWEENS = "eft.", "torch._dynamo."
+
 
 def _address_of(value: Any) -> int | None:
     """Asks only what is certainly an array, since a frame may hold anything."""
@@ -21,7 +24,7 @@ def _address_of(value: Any) -> int | None:
 
 def _launching_frame() -> FrameType | None:
     frame: FrameType | None = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).startswith("eft."):
+    while frame and str(frame.f_globals.get("__name__")).startswith(_GO_BETWEENS):
         frame = frame.f_back
     return frame
 

@@ -72,7 +72,11 @@ class Driver:
     def get_active_torch_device(self) -> Any:
         import torch
 
-        return torch.device("cuda", self.get_current_device()) if self._has_gpu() else torch.device("cpu")
+        if self._has_gpu():
+            return torch.device("cuda", self.get_current_device())
+        # Callers go on to use getattr(torch, device.type) as they would torch.cuda and its streams.
+        vars(torch.cpu).setdefault("set_stream", lambda stream: None)
+        return torch.device("cpu")
 
     def get_device_interface(self) -> Any:
         import torch
