@@ -28,7 +28,7 @@ test: build $(VENV)/has-test $(VENV)/has-torch $(VENV)/has-libraries $(VENV)/has
 	@$(VENV)/bin/python -m pytest -q -n auto --tally $(ARGS)
 
 # make bench ARGS="softmax transpose"
-bench: build $(VENV)/has-torch
+bench: build $(VENV)/has-torch $(VENV)/has-libraries $(VENV)/has-nvcc
 	@if build/python/eft/bin/eft info | grep -q '^cuda:0'; then $(PIP) --group triton; fi
 	@$(VENV)/bin/python bench/run.py $(ARGS)
 

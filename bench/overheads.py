@@ -1,5 +1,6 @@
 """What Eft costs apart from its kernels: importing it, keeping it on disk, and a launch that does next to nothing."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -56,6 +57,34 @@ def c_launch_seconds(device: str) -> float:
         return float(subprocess.check_output([program, device]))
 
 
+@eft.jit
+def twenty(a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q, r, s, t, u):
+    tl.store(a, tl.load(b) + m + u)
+
+
+def twenty_argument_seconds() -> tuple[float, float]:
+    """From Python, with ten tensors and ten integers, and by a bare cuLaunchKernel."""
+    a, b, c, d, e, f, g, h, i, j = (torch.ones(16, device="cuda") for _ in range(10))
+    launch = lambda: twenty[(1,)](a, b, c, d, e, f, g, h, i, j, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)
+    launch()
+    with tempfile.TemporaryDirectory() as folder:
+        library, compiler = Path(folder, "bare.so"), os.environ.get("CC", "cc").split()
+        source = Path(__file__).with_name("bare_launch.c")
+        subprocess.run([*compiler, "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+        bare = ctypes.CDLL(library)
+    if bare.prepare() or bare.launch_many(1):
+        raise RuntimeError("the driver refused the bare launch")
+    wait = torch.cuda.synchronize
+    turns = [
+        (
+            burst_seconds(launch, wait) - burst_seconds(lambda: None),
+            burst_seconds(lambda: bare.launch_many(200), wait, 1) / 200,
+        )
+        for _ in range(5)
+    ]
+    return min(ours for ours, _ in turns), min(floor for _, floor in turns)
+
+
 def measure(device: str) -> list[list[str]]:
     launches = {
         "NumPy arrays, on the CPU": python_launch_seconds(*(np.ones(16, np.float32) for _ in range(4))),
@@ -66,8 +95,12 @@ def measure(device: str) -> list[list[str]]:
         tensors = (torch.ones(16, device="cuda") for _ in range(4))
         launches["PyTorch tensors, on the GPU"] = python_launch_seconds(*tensors, wait=torch.cuda.synchronize)
         launches["arrays from C, on the GPU"] = c_launch_seconds("cuda")
-    return [
+    rows = [
         ["`import eft`", f"{import_seconds() * 1e3:.1f} ms"],
         ["Installed size", f"{installed_bytes() / 1e6:.2f} MB"],
         *([f"Launch with four {what}", f"{seconds * 1e6:.2f} µs"] for what, seconds in launches.items()),
     ]
+    if device == "cuda":
+        labels = "Launch with twenty arguments from Python, on the GPU", "A bare `cuLaunchKernel` with twenty arguments"
+        rows += [[label, f"{seconds * 1e6:.2f} µs"] for label, seconds in zip(labels, twenty_argument_seconds())]
+    return rows

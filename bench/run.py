@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from chart import chart
 from sides import Side
 
 # Seconds, by workload and then by side. A side that failed is missing.
@@ -31,6 +32,8 @@ def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
 
 
 def print_comparison(title: str, times: Times, sides: list[str], unit: str, cap: float = float("inf")) -> None:
+    if not times:
+        return
     scale, peers = {"µs": 1e6, "ms": 1e3}[unit], sides[1:]
     ratios = {peer: {w: t[peer] / t["Eft"] for w, t in times.items() if "Eft" in t and peer in t} for peer in peers}
     rows = [
@@ -91,7 +94,25 @@ def compare_autotuning(sides: list[Side]) -> None:
         print_comparison(title, {row: times}, names, unit)
 
 
-def run_comparisons(device: str, size: str, workloads: list[str], cache: str) -> bool:
+def time_first_results(cache: str) -> dict[str, float]:
+    """Each in a new process, with empty caches."""
+    seconds = {}
+    for name in "Eft", "Triton":
+        empty = tempfile.mkdtemp(dir=cache)
+        environment = os.environ | {"EFT_CACHE_DIR": empty, "TRITON_CACHE_DIR": empty, "CUDA_CACHE_DISABLE": "1"}
+        command = [sys.executable, Path(__file__).with_name("first_result.py"), name.lower()]
+        seconds[name] = float(subprocess.check_output(command, env=environment))
+    return seconds
+
+
+def draw(panels: dict[str, Times], path: Path) -> None:
+    names = [name for name in panels["Launch"] if all({"Eft", "Triton"} <= set(t[name]) for t in panels.values())]
+    ratios = {title: [t[name]["Triton"] / t[name]["Eft"] for name in names] for title, t in panels.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(chart("How many times faster than Triton", names, ratios))
+
+
+def run_comparisons(device: str, size: str, workloads: list[str], cache: str, chart_path: Path) -> bool:
     has_triton = device == "cuda" and importlib.util.find_spec("triton") is not None
     names = ["Eft", "Triton", "PyTorch"] if has_triton else ["Eft", "PyTorch"]
     sides = [Side(name, device, tempfile.mkdtemp(dir=cache)) for name in names]
@@ -101,11 +122,18 @@ def run_comparisons(device: str, size: str, workloads: list[str], cache: str) ->
 
     place = "GPU" if device == "cuda" else "CPU"
     kernels, compiles = compare(sides, workloads or known, size, "kernel_seconds")
-    print_comparison(f"Kernel time on the {place}, {size} size", kernels, names, "µs", MEAN_CAP)
-    print_comparison(f"Cold compile for the {place}", compiles, names[:-1], "ms")
+    main, further = ({name: row for name, row in kernels.items() if known[name] == kind} for kind in (True, False))
+    print_comparison(f"Kernel time on the {place}, {size} size", main, names, "µs", MEAN_CAP)
+    print_comparison(f"Further kernels on the {place}, {size} size", further, names, "µs", MEAN_CAP)
+    print_comparison(f"Cold compile for the {place}", {name: compiles[name] for name in main}, names[:-1], "ms")
     if device == "cuda":
-        launches, _ = compare(sides[:-1], workloads or known, "small", "launch_seconds")
+        launches, _ = compare(sides[:-1], list(main), "small", "launch_seconds")
         print_comparison("Launch from Python on the GPU", launches, names[:-1], "µs")
+    if has_triton and not workloads:
+        print_comparison(
+            "From the import to a first result", {"one small kernel": time_first_results(cache)}, names[:-1], "ms"
+        )
+        draw({"Kernel time": main, "Cold compile": compiles, "Launch": launches}, chart_path)
     if not workloads or "matmul_fp16" in workloads:
         compare_autotuning(sides[:-1])
     for side in sides:
@@ -118,6 +146,9 @@ def main() -> int:
     parser.add_argument("workloads", nargs="*", help="default: all")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: the GPU if there is one")
     parser.add_argument("--size", choices=["small", "medium", "large"], help="default: large on a GPU, else medium")
+    parser.add_argument(
+        "--chart", type=Path, default="build/gpu.svg", help="where a full run on a GPU draws its ratios"
+    )
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as cache:
@@ -137,10 +168,12 @@ def main() -> int:
         print("```\n", flush=True)
 
         size = arguments.size or ("large" if device == "cuda" else "medium")
-        is_right = run_comparisons(device, size, arguments.workloads, cache)
+        is_right = run_comparisons(device, size, arguments.workloads, cache, arguments.chart)
         print_table("Overheads", ["", "Eft"], overheads.measure(device))
         if not arguments.workloads:
-            is_right &= subprocess.run([sys.executable, Path(__file__).with_name("sim.py")]).returncode == 0
+            scripts = ["sim.py"] if device == "cpu" else ["libraries.py"]
+            for script in scripts + ["compiling.py"] * bool(importlib.util.find_spec("triton")):
+                is_right &= subprocess.run([sys.executable, Path(__file__).with_name(script)]).returncode == 0
     return 0 if is_right else 1
 
 

@@ -35,15 +35,15 @@ def wall_seconds(run: Callable[[], object], wait: Callable[[], None]) -> float:
     return time.perf_counter() - start
 
 
-def burst_seconds(run: Callable[[], object], wait: Callable[[], None] = lambda: None) -> float:
+def burst_seconds(run: Callable[[], object], wait: Callable[[], None] = lambda: None, calls: int = 200) -> float:
     """Median host time of one call, in bursts too short to fill a GPU's queue."""
     bursts = []
     for _ in range(30):
         wait()
         start = time.perf_counter()
-        for _ in range(200):
+        for _ in range(calls):
             run()
-        bursts.append((time.perf_counter() - start) / 200)
+        bursts.append((time.perf_counter() - start) / calls)
     return statistics.median(bursts)
 
 
@@ -62,8 +62,9 @@ class Worker:
         self.wait = torch.cuda.synchronize if device == "cuda" else lambda: None
         self.flush = torch.empty(1 << 30, dtype=torch.uint8, device="cuda") if device == "cuda" else None
 
-    def names(self) -> list[str]:
-        return list(self.cases)
+    def names(self) -> dict[str, bool]:
+        """Each workload, and whether it is one of the main ones."""
+        return {name: make.__module__ == "workloads" for name, make in self.cases.items()}
 
     def prepare(self, workload: str, size: str) -> float:
         """Checks the result, and returns how much longer the first run took than the second."""
