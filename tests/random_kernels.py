@@ -25,9 +25,7 @@ COMBINERS = (
     "def compose(a, b, c, d):\n    return a * c, b * c + d\n",
     "def greatest(a, b, c, d):\n    return tl.maximum(a, c), tl.where(a == c, b ^ d, tl.where(a < c, d, b))\n",
 )
-HEADER = "import eft\nimport eft.language as tl\n\n\n@eft.jit\n" + "".join(
-    f"{text}\n\n@eft.jit\n" for text in COMBINERS
-)
+HEADER = "\n\n@eft.jit\n".join(("import eft\nimport eft.language as tl\n", *COMBINERS, ""))
 
 
 class Generator:

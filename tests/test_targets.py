@@ -5,12 +5,13 @@ Other tests use the sim's own target, sm_90. `pytest --arch sm_75` runs them all
 
 import re
 
+import numpy as np
 import pytest
 
 import toolkit
 from conftest import Launcher
 from random_kernels import check
-from test_pipelines import check_product
+from test_pipelines import check_product, product
 
 
 class Assembling(Launcher):
@@ -40,3 +41,11 @@ def test_random_kernel(launch, seed, tmp_path):
 @pytest.mark.parametrize("seed", range(9))
 def test_product(launch, seed):
     check_product(launch, seed)
+
+
+def test_a_product_too_wide_for_the_registers_of_many_warps(launch):
+    a, b, out = np.ones((256, 16), np.float16), np.ones((16, 256), np.float16), np.zeros((256, 256), np.float32)
+    a *= np.arange(256)[:, None]
+    launch(product, (1,), a, b, a, a, out, 256, 256, 16, (16, 1), (256, 1), 256, 256, 16, "plain",
+           num_warps=16)  # fmt: skip
+    np.testing.assert_array_equal(out, a @ b)

@@ -3,11 +3,6 @@
  * an address of its own that is the same in both. */
 #include "cpu/plan.h"
 
-static bool is_ordered(const Inst *access)
-{
-    return access->access.is_volatile || (access->op == OP_ATOMIC && access->access.ordering != RELAXED);
-}
-
 bool must_keep_order(const Plan *plan, Ref a, Ref b)
 {
     const Inst *x = inst(plan->f, a), *y = inst(plan->f, b);

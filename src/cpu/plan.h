@@ -102,13 +102,3 @@ static inline bool is_lanewise(Op op)
 {
     return op == OP_GATHER || op == OP_HISTOGRAM || op == OP_PRINT || op == OP_ASSERT || op == OP_ASM;
 }
-
-static inline Ref pointer_of(const Func *f, Ref access)
-{
-    return inst(f, access)->args[ACCESS_POINTER];
-}
-
-static inline Elem accessed_elem(const Func *f, Ref access)
-{
-    return inst(f, inst(f, access)->args[ACCESS_VALUE])->elem;
-}

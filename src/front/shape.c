@@ -139,11 +139,6 @@ Ref live_lanes(Compiler *c, Ref mask, uint32_t axes)
     return mask;
 }
 
-static Ref with(Func *f, Op op, Ref x, int constant)
-{
-    return ir_binary(f, op, x, ir_integer_like(f, x, constant));
-}
-
 Ref lane_of_element(Compiler *c, Shape shape, Ref element)
 {
     Lengths lengths = lengths_of(c, shape);
@@ -151,8 +146,9 @@ Ref lane_of_element(Compiler *c, Shape shape, Ref element)
     Ref lane = ir_integer_like(f, element, 0);
 
     for (int axis = shape.rank, below = 0; axis-- > 0; below += shape.bits[axis]) {
-        lane = ir_binary(f, OP_ADD, lane, with(f, OP_MUL, with(f, OP_REM, element, lengths.of[axis]), 1 << below));
-        element = with(f, OP_DIV, element, lengths.of[axis]);
+        lane =
+            ir_binary(f, OP_ADD, lane, ir_with(f, OP_MUL, ir_with(f, OP_REM, element, lengths.of[axis]), 1 << below));
+        element = ir_with(f, OP_DIV, element, lengths.of[axis]);
     }
     return lane;
 }
@@ -179,7 +175,7 @@ Ref reshaped(Compiler *c, Ref x, Shape shape)
 
     Ref element = ir_const(f, I32, shape, 0);
     for (int axis = 0; axis < shape.rank; axis++)
-        element =
-            ir_binary(f, OP_ADD, with(f, OP_MUL, element, lengths_of(c, shape).of[axis]), coordinates(c, shape, axis));
+        element = ir_binary(f, OP_ADD, ir_with(f, OP_MUL, element, lengths_of(c, shape).of[axis]),
+                            coordinates(c, shape, axis));
     return ir_gather(f, x, lane_of_element(c, from, element));
 }

@@ -31,7 +31,7 @@ static bool is_overwritten(const Kernel *k, const Loop *loop, Ref load)
 {
     for (Ref ref = loop->first; ref < loop->repeat; ref++) {
         const Inst *in = inst(k->tiles, ref);
-        if ((in->op == OP_STORE || in->op == OP_ATOMIC) &&
+        if (is_write(in->op) &&
             may_alias(k->tiles, k->facts, in->args[ACCESS_POINTER], inst(k->tiles, load)->args[ACCESS_POINTER]))
             return true;
     }
@@ -133,11 +133,6 @@ static Ref open_for(Func *f, Ref rounds, Ref *slots, uint32_t count)
     return region;
 }
 
-static Ref with(Func *f, Op op, Ref x, int64_t constant)
-{
-    return ir_binary(f, op, x, ir_integer_like(f, x, constant));
-}
-
 static void leave_unless(Func *f, Ref condition, Ref region, const Ref *slots, uint32_t count)
 {
     Ref branch = ir_open_if(f, ir_not(f, condition));
@@ -152,13 +147,14 @@ static void unroll(Rewrite *rw, const Loop *loop, Ref rounds, Ref *slots, uint32
 {
     Func *f = rw->to;
     int copies = 1 << loop->unroll_bits;
-    Ref has_rest = ir_cast(f, with(f, OP_NE, with(f, OP_AND, rounds, copies - 1), 0), inst(f, rounds)->elem);
-    Ref region = open_for(f, ir_binary(f, OP_ADD, with(f, OP_SHR, rounds, loop->unroll_bits), has_rest), slots, count);
+    Ref has_rest = ir_cast(f, ir_with(f, OP_NE, ir_with(f, OP_AND, rounds, copies - 1), 0), inst(f, rounds)->elem);
+    Ref region =
+        open_for(f, ir_binary(f, OP_ADD, ir_with(f, OP_SHR, rounds, loop->unroll_bits), has_rest), slots, count);
     Rewrite *started = NEW_ARRAY(f->job, Rewrite, copies);
     Ref *is_due = NEW_ARRAY(f->job, Ref, copies);
 
     for (int i = 0; i < copies; i++) {
-        Ref number = with(f, OP_ADD, with(f, OP_MUL, counter(f, region), copies), i);
+        Ref number = ir_with(f, OP_ADD, ir_with(f, OP_MUL, counter(f, region), copies), i);
         is_due[i] = i ? ir_binary(f, OP_LT, number, rounds) : ir_const(f, I1, SCALAR, 1);
         started[i] = start_round(rw, loop, number, is_due[i]);
     }
@@ -191,7 +187,7 @@ static void load_a_round_ahead(Rewrite *rw, const Loop *loop, Ref rounds, Ref *s
     present.map[counter(rw->from, loop->ref)] = counter(f, region);
     for (uint32_t i = 0; i < loop->loads.count; i++)
         present.map[loop->loads.items[i]] = tiles[i];
-    load_round(rw, loop, with(f, OP_ADD, counter(f, region), 1), rounds, tiles);
+    load_round(rw, loop, ir_with(f, OP_ADD, counter(f, region), 1), rounds, tiles);
     finish_round(&present, loop, slots);
     ir_jump(f, OP_REPEAT, region, slots, count + loop->loads.count);
     ir_close(f, region, slots);

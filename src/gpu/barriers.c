@@ -18,19 +18,13 @@ typedef struct Flow {
 /* Each address is touched by one thread, the same for both, and a thread's own accesses are in order. */
 static bool stays_with_thread(const Kernel *k, const Footprint *a, const Footprint *b)
 {
-    const Inst *first = inst(k->tiles, a->access), *second = inst(k->tiles, b->access);
-    Ref pointer = first->args[ACCESS_POINTER];
-    int size = elem_size(inst(k->tiles, first->args[ACCESS_VALUE])->elem);
+    Ref pointer = pointer_of(k->tiles, a->access);
+    int size = elem_size(accessed_elem(k->tiles, a->access));
     bool all_by_owners = (a->writes && b->writes) || !copy_bits(&a->layout, k->thread_bits);
 
-    return pointer == second->args[ACCESS_POINTER] &&
-           size == elem_size(inst(k->tiles, second->args[ACCESS_VALUE])->elem) && same_layout(&a->layout, &b->layout) &&
-           all_by_owners && find_run(k->tiles, k->facts, pointer, size).length == lane_bits(k->tiles, pointer);
-}
-
-static bool is_ordered(const Inst *in)
-{
-    return in->access.is_volatile || (in->op == OP_ATOMIC && in->access.ordering != RELAXED);
+    return pointer == pointer_of(k->tiles, b->access) && size == elem_size(accessed_elem(k->tiles, b->access)) &&
+           same_layout(&a->layout, &b->layout) && all_by_owners &&
+           find_run(k->tiles, k->facts, pointer, size).length == lane_bits(k->tiles, pointer);
 }
 
 /* An update that releases may be the signal that the other one is done. */

@@ -123,12 +123,8 @@ bool find_box(const Kernel *k, Ref load, const Buffer *buffer, GpuBox *box, Boun
     Run run = find_run(k->tiles, k->facts, pointer, size);
 
     *box = (GpuBox){size, row_bytes(buffer) / size, 1 << count_ones(rows)};
-    run.length = MIN(run.length, count_ones(buffer->inner));
-    for (int i = 0; i < run.length; i++)
-        if (run.bits[i] != trailing_zeros(buffer->inner) + i)
-            return false;
     /* A panel must start where the swizzle does. */
-    return size << buffer->vector_bits == MAX_VECTOR_BYTES && run_bits(&run) == buffer->inner && box->rows >= 8 &&
-           box->rows <= MAX_BOX_ROWS && find_stride(k, pointer, rows, &box->stride) &&
+    return size << buffer->vector_bits == MAX_VECTOR_BYTES && leading_along(&run, buffer->inner) == buffer->inner &&
+           box->rows >= 8 && box->rows <= MAX_BOX_ROWS && find_stride(k, pointer, rows, &box->stride) &&
            find_bounds(k, in->args[ACCESS_MASK], map_identity(buffer->bits), buffer, bounds);
 }

@@ -6,6 +6,11 @@
 #include "gpu/coalesce.h"
 #include "gpu/thread.h"
 
+void announce_lease(Kernel *k, const Lease *lease, bool writes)
+{
+    announce(k, (Footprint){.begin = lease->begin, .end = lease->begin + lease->size, .writes = writes});
+}
+
 Ref stage_of(Kernel *k, const Pipeline *pipeline, Ref round)
 {
     return divide_lane(k, OP_REM, round, integer(k, U32, pipeline->stages), NULL);

@@ -74,6 +74,7 @@ static inline int row_bytes(const Buffer *buffer)
     return MIN(elem_size(buffer->elem) << count_ones(buffer->inner), PANEL_BYTES);
 }
 
+void announce_lease(Kernel *k, const Lease *lease, bool writes);
 Ref stage_of(Kernel *k, const Pipeline *pipeline, Ref round);
 /* Where the lanes are, for a round if the buffer is in a pipeline. */
 Staged buffer_contents(Kernel *k, const Buffer *buffer, Ref round);

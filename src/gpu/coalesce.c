@@ -6,14 +6,9 @@
 
 enum { SECTOR_BYTES = 32, LINE_BYTES = 128, MAX_VECTOR_BITS = 4, BUSY_WEIGHT = 8 };
 
-static Ref pointer_of(const Kernel *k, Ref access)
-{
-    return inst(k->tiles, access)->args[ACCESS_POINTER];
-}
-
 static int size_of(const Kernel *k, Ref access)
 {
-    return elem_size(inst(k->tiles, inst(k->tiles, access)->args[ACCESS_VALUE])->elem);
+    return elem_size(accessed_elem(k->tiles, access));
 }
 
 /* Only sm_90 has atomics on vectors, and only to add floats. */
@@ -25,31 +20,14 @@ static int most_bytes(const Kernel *k, Ref access)
     return in->op != OP_ATOMIC || has_vectors ? MAX_VECTOR_BYTES : 0;
 }
 
-/* The start of the pointer's run that is aligned, under one mask, and within `available`. */
-static Run vector_within(const Kernel *k, Ref access, uint32_t available)
-{
-    const Inst *in = inst(k->tiles, access);
-    int size = size_of(k, access), length = 0;
-    Run run = find_run(k->tiles, k->facts, pointer_of(k, access), size);
-
-    available &= constant_bits(k->tiles, k->facts, in->args[ACCESS_MASK]);
-    while (length < run.length && size << length < most_bytes(k, access) && available >> run.bits[length] & 1)
-        length++;
-    run.length = length;
-    while (run.length > 0 && zeros_at_start(k->tiles, k->facts, pointer_of(k, access), run_bits(&run)) <
-                                 trailing_zeros(size) + run.length)
-        run.length--;
-    return run;
-}
-
 Run vector_run(const Kernel *k, Ref access, const Layout *layout)
 {
-    return vector_within(k, access, layout->registers);
+    return find_vector(k->tiles, k->facts, access, layout->registers, most_bytes(k, access));
 }
 
 Run widest_vector(const Kernel *k, Ref access)
 {
-    return vector_within(k, access, UINT32_MAX);
+    return find_vector(k->tiles, k->facts, access, UINT32_MAX, most_bytes(k, access));
 }
 
 /* Lanes that share an address come last, after those whose distance is unknown. */
@@ -94,11 +72,11 @@ void choose_vector_bits(Kernel *k)
         const Inst *in = inst(f, ref);
         if (is_fold(in->op) && is_busiest[ref])
             k->folded_bits[lane_bits(f, in->args[0])] |= in->fold.bits;
-        Run run = is_access(in->op) ? find_run(f, k->facts, pointer_of(k, ref), size_of(k, ref)) : (Run){0};
+        Run run = is_access(in->op) ? find_run(f, k->facts, pointer_of(k->tiles, ref), size_of(k, ref)) : (Run){0};
         if (run.length == 0)
             continue;
 
-        int bits = lane_bits(f, pointer_of(k, ref)), own = widest_vector(k, ref).length, best = 0;
+        int bits = lane_bits(f, pointer_of(k->tiles, ref)), own = widest_vector(k, ref).length, best = 0;
         uint32_t *cost = costs[bits][run.bits[0]];
         for (int kept = 0; kept <= MAX_VECTOR_BITS; kept++) {
             cost[kept] += access_cost(size_of(k, ref), own, kept) * (is_busiest[ref] ? BUSY_WEIGHT : 1);
@@ -131,7 +109,7 @@ static Layout deal(const Kernel *k, const uint8_t *order, int bits, int vector_b
 /* Whether one instruction of a warp covers whole sectors, as far as the pointer's run goes. */
 static bool fills_sectors(const Kernel *k, Ref access, const Layout *layout)
 {
-    Run run = find_run(k->tiles, k->facts, pointer_of(k, access), size_of(k, access));
+    Run run = find_run(k->tiles, k->facts, pointer_of(k->tiles, access), size_of(k, access));
     int length = vector_run(k, access, layout).length;
 
     while (length < run.length && held_by(layout, 0, WARP_BITS) >> run.bits[length] & 1)
@@ -141,10 +119,10 @@ static bool fills_sectors(const Kernel *k, Ref access, const Layout *layout)
 
 Layout coalesced_layout(const Kernel *k, Ref access)
 {
-    int bits = lane_bits(k->tiles, pointer_of(k, access));
+    int bits = lane_bits(k->tiles, pointer_of(k->tiles, access));
     uint8_t order[MAX_BITS] = {0};
 
-    order_by_distance(k, pointer_of(k, access), order);
+    order_by_distance(k, pointer_of(k->tiles, access), order);
     int shared = k->vector_bits[bits][order[0]], own = widest_vector(k, access).length;
     Layout common = deal(k, order, bits, shared);
 
@@ -167,7 +145,7 @@ bool suits_access(const Kernel *k, Ref access, const Layout *layout)
 {
     Layout best = coalesced_layout(k, access);
 
-    if (same_layout(layout, &best) || lane_bits(k->tiles, pointer_of(k, access)) <= k->thread_bits)
+    if (same_layout(layout, &best) || lane_bits(k->tiles, pointer_of(k->tiles, access)) <= k->thread_bits)
         return true;
     return fills_sectors(k, access, layout) &&
            vector_run(k, access, layout).length + 1 >= vector_run(k, access, &best).length;

@@ -32,14 +32,13 @@ static Operand find_operand(Kernel *k, const Product *p, Ref dot, int side, cons
     return operand;
 }
 
-/* Both inputs are read in one step. A barrier for the right one would make the left seem read, so that is said again.
- */
+/* A barrier for the right input would count the left one as read, so that is announced again. */
 static void await_inputs(Kernel *k, Ref dot)
 {
     for (int turn = 0; turn < 3; turn++) {
         const Buffer *buffer = input_buffer(k, dot, turn % 2);
         if (buffer && !buffer->pipeline)
-            announce(k, (Footprint){.begin = buffer->lease.begin, .end = buffer->lease.begin + buffer->lease.size});
+            announce_lease(k, &buffer->lease, false);
     }
 }
 
@@ -167,9 +166,6 @@ Tile distribute_dot(Kernel *k, Ref dot, const Tile *operands)
     await_inputs(k, dot);
     for (int side = 0; side < 2; side++)
         inputs[side] = find_operand(k, &p, dot, side, &operands[side]);
-    /* The left input is still to be read, though a barrier for the right one has counted it as finished. */
-    if (inputs[0].buffer && !inputs[0].buffer->pipeline)
-        await_staged(k, &inputs[0].staged);
     if (p.engine == BY_WARPGROUP) {
         multiply_by_warpgroups(k, &p, inputs, &sum, is_const(k->tiles, inst(k->tiles, dot)->args[2], 0));
         return sum;

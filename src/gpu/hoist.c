@@ -13,7 +13,7 @@ static bool may_hoist(const Kernel *k, Ref ref)
 {
     const Inst *in = inst(k->tiles, ref);
 
-    return in->op == OP_LOAD && !in->access.is_volatile && shape_bits(in->shape) <= k->thread_bits &&
+    return is_plain_load(in) && shape_bits(in->shape) <= k->thread_bits &&
            is_never_written(k->tiles, k->facts, in->args[ACCESS_POINTER]);
 }
 
@@ -47,7 +47,7 @@ void hoist_small_loads(Kernel *k)
 
         for (uint32_t i = 0; i < in->count; i++)
             h.after[ref] = MAX(h.after[ref], is_arithmetic(inst(f, in->args[i])) ? h.after[in->args[i]] : in->args[i]);
-        if (op_is(in->op, OPENS) || in->op == OP_ELSE || in->op == OP_END)
+        if (op_is(in->op, OPENS) || in->op == OP_ELSE || in->op == OP_END || in->op == OP_ASSERT)
             run_start = ref;
         else if (in->op == OP_DOT || is_fold(in->op))
             last_wait = ref;

@@ -58,13 +58,6 @@ static void for_each_barrier(Kernel *k, const Pipeline *pipeline, const char *te
            3);
 }
 
-static void announce_ring(Kernel *k, const Pipeline *pipeline)
-{
-    announce(k, (Footprint){.begin = pipeline->lease.begin,
-                            .end = pipeline->lease.begin + pipeline->lease.size,
-                            .writes = true});
-}
-
 static void copy(Kernel *k, const Buffer *buffer, Ref round, const Tile *pointers, const Tile *masks)
 {
     Staged staged = buffer_contents(k, buffer, round);
@@ -193,7 +186,7 @@ Tile distribute_native(Kernel *k, const Inst *in, const Tile *operands, const La
 
     switch (in->native.kind) {
     case NATIVE_START:
-        announce_ring(k, pipeline);
+        announce_lease(k, &pipeline->lease, true);
         if (pipeline->box_bytes) {
             for_each_barrier(k, pipeline, "@$0 mbarrier.init.shared::cta.b64 [$1], $2;");
             fence_proxy(k);
@@ -215,8 +208,7 @@ Tile distribute_native(Kernel *k, const Inst *in, const Tile *operands, const La
             announce(k, (Footprint){.is_fence = true});
             for_each_barrier(k, pipeline, "@$0 mbarrier.inval.shared::cta.b64 [$1];");
         }
-        /* Lagging dots have been reading other buffers than the ring's past the loop's last barrier. */
-        announce(k, (Footprint){.end = k->shared_size});
+        announce_lease(k, &pipeline->lease, false);
     }
     return value;
 }

@@ -78,32 +78,23 @@ static bool is_simple_loop(const Func *f, Ref loop)
 }
 
 /* The lanes that one cp.async can move, as index bits; none if too few. */
-static Run copied_together(const Kernel *k, const Inst *load, uint32_t *inner)
+static Run copied_together(const Kernel *k, Ref load, uint32_t *inner)
 {
-    Ref pointer = load->args[ACCESS_POINTER];
-    int size = elem_size(load->elem), length = 0;
-    Run run = find_run(k->tiles, k->facts, pointer, size);
+    const Inst *in = inst(k->tiles, load);
+    Run run = find_run(k->tiles, k->facts, in->args[ACCESS_POINTER], elem_size(in->elem));
 
     *inner = 0;
-    for (int axis = 0; run.length && axis < load->shape.rank; axis++)
-        if (trailing_zeros(axis_bits(load->shape, axis)) == run.bits[0])
-            *inner = axis_bits(load->shape, axis);
-    uint32_t available = *inner & constant_bits(k->tiles, k->facts, load->args[ACCESS_MASK]);
-    while (length < run.length && size << length < MAX_VECTOR_BYTES && run.bits[length] == run.bits[0] + length &&
-           available >> run.bits[length] & 1)
-        length++;
-    run.length = length;
-    while (run.length &&
-           zeros_at_start(k->tiles, k->facts, pointer, run_bits(&run)) < trailing_zeros(size) + run.length)
-        run.length--;
-    return run;
+    for (int axis = 0; axis < in->shape.rank; axis++)
+        if (leading_along(&run, axis_bits(in->shape, axis)))
+            *inner = axis_bits(in->shape, axis);
+    return find_vector(k->tiles, k->facts, load, leading_along(&run, *inner), MAX_VECTOR_BYTES);
 }
 
 static void consider_load(Pipelining *p, Loop *loop, Pipeline *pipeline, Ref load, bool needs_loads)
 {
     Kernel *k = p->k;
     uint32_t inner;
-    Run vector = copied_together(k, inst(k->tiles, load), &inner);
+    Run vector = copied_together(k, load, &inner);
     GpuBox box;
 
     if (!inner || elem_size(inst(k->tiles, load)->elem) << vector.length < MIN_COPY_BYTES)
@@ -136,8 +127,7 @@ static void find_early_loads(Pipelining *p, Ref region, Loop *loop, Pipeline *pi
 
     for (Ref ref = region + 1; ref < inst(f, region)->region.end; ref++) {
         const Inst *in = inst(f, ref);
-        bool is_early =
-            in->op == OP_LOAD && !in->access.is_volatile && is_never_written(f, p->k->facts, in->args[ACCESS_POINTER]);
+        bool is_early = is_plain_load(in) && is_never_written(f, p->k->facts, in->args[ACCESS_POINTER]);
 
         if (op_is(in->op, OPENS))
             ref = in->region.end;
@@ -259,9 +249,7 @@ static Rewrite begin_round(const Rewrite *rw, Ref loop, Ref round)
     return later;
 }
 
-/* One lane of such a value, with scalars alone, since one warp cannot exchange lanes with the others. The map has lane
- * 0.
- */
+/* One lane of such a value, from scalars alone: one warp cannot exchange lanes with the rest. The map has lane 0. */
 static Ref lane_in_round(Rewrite *later, Ref ref, uint32_t lane)
 {
     Inst in = *inst(later->from, ref);

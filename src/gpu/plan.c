@@ -65,11 +65,6 @@ static void find_buffer_home(const Kernel *k, const Inst *in, ValuePlan *plan)
     adopt(plan, &(ValuePlan){filling_layout(k, buffer, buffer->pipeline ? buffer->vector_bits : widest), DEFAULTED});
 }
 
-static bool is_plain_load(const Inst *in)
-{
-    return in->op == OP_LOAD && !in->access.is_volatile;
-}
-
 static bool is_for_each_lane(Op op)
 {
     return op == OP_PRINT || op == OP_ASSERT || op == OP_ASM;
@@ -106,7 +101,7 @@ static ValuePlan find_home(const Kernel *k, Ref ref)
     } else if (op_is(in->op, PURE) || is_for_each_lane(in->op)) {
         for (uint32_t i = 0; i < in->count; i++)
             adopt(&plan, &k->plans[in->args[i]]);
-        if (in->op == OP_REDUCE || in->op == OP_SCAN)
+        if (is_fold(in->op))
             settle(k, &plan, lane_bits(k->tiles, in->args[0]));
         if (is_for_each_lane(in->op))
             settle(k, &plan, shape_bits(in->shape));

@@ -21,15 +21,6 @@ static bool matrix_bits(const Layout *layout, uint32_t preferred_pair, Run *row,
     return row->length == MATRIX_BITS && column->length == MATRIX_BITS && !(layout->offset & covered_bits(layout));
 }
 
-static Run leading_in(const Run *run, uint32_t bits)
-{
-    Run leading = *run;
-
-    for (leading.length = 0; leading.length < run->length && bits >> run->bits[leading.length] & 1;)
-        leading.length++;
-    return leading;
-}
-
 /* The bits in which the threads of one transaction differ. */
 static uint32_t served_together(const Layout *layout, int bytes)
 {

@@ -11,7 +11,7 @@ static inline Ref integer(Kernel *k, Elem elem, int64_t value)
 /* `op` with a constant on the right. */
 static inline Ref with(Kernel *k, Op op, Ref x, int64_t constant)
 {
-    return ir_binary(k->thread, op, x, ir_integer_like(k->thread, x, constant));
+    return ir_with(k->thread, op, x, constant);
 }
 
 /* An instruction of up to two operands; 0 stands for none. Equal ones are merged if `text` is a literal. */

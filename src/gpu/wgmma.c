@@ -3,7 +3,7 @@
 #include "gpu/dot.h"
 #include "gpu/thread.h"
 
-enum { MAX_COLUMN_BITS = 8, UNIT_BITS = 4, ADDRESS_BITS = 18 };
+enum { MAX_COLUMN_BITS = 8, REGISTER_FILE_BITS = 16, UNIT_BITS = 4, ADDRESS_BITS = 18 };
 
 /* The address of this warpgroup's part of an input, in a descriptor's units. It comes from the warp's number, because
  * the assembler has to know that a warp agrees on it. */
@@ -59,7 +59,9 @@ static const char *instruction(Kernel *k, const Product *p, const Operand *input
 
 void multiply_by_warpgroups(Kernel *k, const Product *p, const Operand *inputs, Tile *sum, bool starts_at_zero)
 {
-    uint32_t columns = sum->layout.registers & low_mask(MIN(p->n, MAX_COLUMN_BITS)), count = 2U << count_ones(columns);
+    /* One instruction's sum cannot be spilled, so it takes at most half of a thread's registers. */
+    int widest = MIN(MAX_COLUMN_BITS, REGISTER_FILE_BITS - k->thread_bits);
+    uint32_t columns = sum->layout.registers & low_mask(MIN(p->n, widest)), count = 2U << count_ones(columns);
     Layout parts = layout_fixing(&sum->layout, columns | 1U << (p->n + MMA_ROW_BITS - 1), 0);
     uint32_t total = register_count(&sum->layout), depth = 1U << p->k, step = 1U << p->step;
     Ref *args = NEW_ARRAY(k->job, Ref, count + 5), *results = NEW_ARRAY(k->job, Ref, count), starts[2] = {0};

@@ -172,9 +172,14 @@ Ref ir_binary(Func *f, Op op, Ref a, Ref b)
     return ir_build(f, (Inst){op, op_is(op, COMPARES) ? I1 : elem_of(f, a), shape_of(f, a), ARGS(a, b)});
 }
 
+Ref ir_with(Func *f, Op op, Ref x, int64_t constant)
+{
+    return ir_binary(f, op, x, ir_integer_like(f, x, constant));
+}
+
 Ref ir_not(Func *f, Ref x)
 {
-    return ir_binary(f, OP_XOR, x, ir_integer_like(f, x, -1));
+    return ir_with(f, OP_XOR, x, -1);
 }
 
 Ref ir_fma(Func *f, Ref a, Ref b, Ref c)

@@ -21,6 +21,8 @@ Ref ir_grid(Func *f, Op op, int axis);
 
 Ref ir_unary(Func *f, Op op, Ref x);
 Ref ir_binary(Func *f, Op op, Ref a, Ref b);
+/* With a constant on the right. */
+Ref ir_with(Func *f, Op op, Ref x, int64_t constant);
 Ref ir_not(Func *f, Ref x);
 Ref ir_fma(Func *f, Ref a, Ref b, Ref c);
 Ref ir_select(Func *f, Ref condition, Ref if_true, Ref if_false);

@@ -168,6 +168,32 @@ static inline bool is_access(Op op)
     return op == OP_LOAD || op == OP_STORE || op == OP_ATOMIC;
 }
 
+static inline bool is_write(Op op)
+{
+    return op == OP_STORE || op == OP_ATOMIC;
+}
+
+static inline bool is_plain_load(const Inst *in)
+{
+    return in->op == OP_LOAD && !in->access.is_volatile;
+}
+
+/* An access that no other may pass, whatever they point to. */
+static inline bool is_ordered(const Inst *in)
+{
+    return is_access(in->op) && (in->access.is_volatile || (in->op == OP_ATOMIC && in->access.ordering != RELAXED));
+}
+
+static inline Ref pointer_of(const Func *f, Ref access)
+{
+    return inst(f, access)->args[ACCESS_POINTER];
+}
+
+static inline Elem accessed_elem(const Func *f, Ref access)
+{
+    return inst(f, inst(f, access)->args[ACCESS_VALUE])->elem;
+}
+
 static inline bool is_fold(Op op)
 {
     return op == OP_REDUCE || op == OP_SCAN;

@@ -133,7 +133,7 @@ static void verify_inst(const Verifier *v, const Inst *in)
         verify_jump(v, in);
     else if (in->op == OP_VIEW)
         verify_view(v, in);
-    else if (in->op == OP_REDUCE || in->op == OP_SCAN)
+    else if (is_fold(in->op))
         verify_fold(v, in);
     else if (in->op == OP_DOT)
         verify_dot(v, in);

@@ -86,14 +86,17 @@ static Run rising_run(const Affine *value, int bits, int64_t unit)
     return run;
 }
 
+static Run aligned_start(const Affine *value, int bits, Run run, int64_t unit)
+{
+    while (run.length > 0 && run.length + trailing_zeros(unit) > zeros_outside(value, bits, run_bits(&run)))
+        run.length--;
+    return run;
+}
+
 /* The longest run whose index bits are the value's own lowest bits: nothing carries into it or out of it. */
 static Run aligned_run(const Affine *value, int bits)
 {
-    Run run = rising_run(value, bits, 1);
-
-    while (run.length > zeros_outside(value, bits, run_bits(&run)))
-        run.length--;
-    return run;
+    return aligned_start(value, bits, rising_run(value, bits, 1), 1);
 }
 
 /* The rules. Each starts from a draft that is flat where all operands are, and otherwise knows nothing. */
@@ -344,8 +347,7 @@ static void analyze_value(const Func *f, Affine *facts, Ref ref)
 {
     const Inst *in = inst(f, ref);
     Draft d = {.value.param = NO_PARAM, .bits = shape_bits(in->shape), .width = elem_width(in->elem)};
-    bool is_lanewise =
-        op_is(in->op, ELEMENTWISE) || in->op == OP_CONST || (in->op == OP_LOAD && !in->access.is_volatile);
+    bool is_lanewise = op_is(in->op, ELEMENTWISE) || in->op == OP_CONST || is_plain_load(in);
     uint32_t flat = is_lanewise ? UINT32_MAX : 0;
 
     for (uint32_t i = 0; flat && i < in->count; i++)
@@ -421,9 +423,38 @@ void extend_run(Run *run, uint32_t bits, int limit)
             run->bits[run->length++] = (uint8_t)bit;
 }
 
+Run leading_in(const Run *run, uint32_t bits)
+{
+    Run leading = *run;
+
+    for (leading.length = 0; leading.length < run->length && bits >> run->bits[leading.length] & 1;)
+        leading.length++;
+    return leading;
+}
+
+uint32_t leading_along(const Run *run, uint32_t axis)
+{
+    int length = 0;
+
+    while (length < run->length && run->bits[length] == trailing_zeros(axis) + length)
+        length++;
+    return scatter_bits((uint32_t)low_mask(length), axis);
+}
+
 Run find_run(const Func *f, const Affine *facts, Ref ref, int64_t unit)
 {
     return rising_run(&facts[ref], lane_bits(f, ref), unit);
+}
+
+Run find_vector(const Func *f, const Affine *facts, Ref access, uint32_t available, int most_bytes)
+{
+    Ref pointer = pointer_of(f, access);
+    int size = elem_size(accessed_elem(f, access));
+    Run run = find_run(f, facts, pointer, size);
+
+    run = leading_in(&run, available & constant_bits(f, facts, inst(f, access)->args[ACCESS_MASK]));
+    run.length = MIN(run.length, trailing_zeros(MAX(most_bytes / size, 1)));
+    return aligned_start(&facts[pointer], lane_bits(f, pointer), run, size);
 }
 
 int zeros_at_start(const Func *f, const Affine *facts, Ref ref, uint32_t bits)
@@ -444,7 +475,7 @@ bool is_never_written(const Func *f, const Affine *facts, Ref pointer)
 {
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
-        if ((in->op == OP_STORE || in->op == OP_ATOMIC) && may_alias(f, facts, pointer, in->args[ACCESS_POINTER]))
+        if (is_write(in->op) && may_alias(f, facts, pointer, in->args[ACCESS_POINTER]))
             return false;
         if (in->op == OP_ASM && in->assembly.has_effect)
             return false;

@@ -48,6 +48,11 @@ typedef struct Run {
 /* Appends those of `bits` that it lacks, lowest first, until it has `limit`. */
 void extend_run(Run *run, uint32_t bits, int limit);
 
+/* Up to the first of its bits that is not among `bits`. */
+Run leading_in(const Run *run, uint32_t bits);
+/* The lowest bits of an axis, for as long as the run starts with them in their own order. */
+uint32_t leading_along(const Run *run, uint32_t axis);
+
 static inline uint32_t run_bits(const Run *run)
 {
     uint32_t bits = 0;
@@ -69,6 +74,8 @@ static inline uint32_t run_index(const Run *run, uint32_t n)
 
 /* The longest run that rises by `unit`: for a pointer, the size of what is accessed. */
 Run find_run(const Func *f, const Affine *facts, Ref ref, int64_t unit);
+/* The start of an access's run that one instruction can move: aligned, under one mask, and within `available`. */
+Run find_vector(const Func *f, const Affine *facts, Ref access, uint32_t available, int most_bytes);
 /* log2 of a divisor of every lane whose index has none of `bits`: for the bits of a run, the alignment of its start. */
 int zeros_at_start(const Func *f, const Affine *facts, Ref ref, uint32_t bits);
 

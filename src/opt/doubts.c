@@ -23,9 +23,8 @@ typedef struct Inquiry {
 static Origin find_origin(const Func *f, const Origin *origins, const Inst *in)
 {
     Origin origin = in->op == OP_PROGRAM_ID || in->op == OP_PROGRAM_COUNT ? FROM_GRID : FROM_ARGUMENTS;
-    bool is_arithmetic = op_is(in->op, ELEMENTWISE) || in->op == OP_VIEW || (op_is(in->op, PURE) && !in->count);
 
-    if (!is_arithmetic || !is_integer(in->elem) || elem_width(in->elem) < 32 ||
+    if (!is_arithmetic(in) || !is_integer(in->elem) || elem_width(in->elem) < 32 ||
         (in->op == OP_PARAM && !f->params.items[in->index].is_natural))
         return UNKNOWN;
     for (uint32_t i = 0; i < in->count; i++)

@@ -52,7 +52,7 @@ bool programs_communicate(const Func *f)
 {
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
-        if (is_access(in->op) && (in->access.is_volatile || (in->op == OP_ATOMIC && in->access.ordering != RELAXED)))
+        if (is_ordered(in))
             return true;
         if (in->op == OP_ASM && in->assembly.has_effect)
             return true;

@@ -11,11 +11,6 @@ static bool is_narrow_float(Elem elem)
     return is_float(elem) && elem_width(elem) < 32;
 }
 
-static Ref with(Func *f, Op op, Ref x, int64_t constant)
-{
-    return ir_binary(f, op, x, ir_integer_like(f, x, constant));
-}
-
 static Ref convert(Rewrite *rw, Ref x, Elem to);
 
 static bool converts_byte_floats(const Rewrite *rw, Elem elem)
@@ -31,15 +26,15 @@ static Ref widen_byte_float(Rewrite *rw, Ref x)
     Ref byte = ir_cast(f, ir_bitcast(f, x, U8), U16);
 
     if (inst(f, x)->elem == F8E5)
-        return ir_cast(f, ir_bitcast(f, with(f, OP_SHL, byte, 8), F16), F32);
+        return ir_cast(f, ir_bitcast(f, ir_with(f, OP_SHL, byte, 8), F16), F32);
     if (converts_byte_floats(rw, inst(f, x)->elem))
         return ir_cast(f, ir_cast(f, x, F16), F32);
-    Ref magnitude = with(f, OP_AND, byte, 0x7f), sign = with(f, OP_SHL, with(f, OP_AND, byte, 0x80), 8);
-    Ref scaled = ir_cast(f, ir_bitcast(f, ir_binary(f, OP_OR, sign, with(f, OP_SHL, magnitude, 7)), F16), F32);
+    Ref magnitude = ir_with(f, OP_AND, byte, 0x7f), sign = ir_with(f, OP_SHL, ir_with(f, OP_AND, byte, 0x80), 8);
+    Ref scaled = ir_cast(f, ir_bitcast(f, ir_binary(f, OP_OR, sign, ir_with(f, OP_SHL, magnitude, 7)), F16), F32);
     if (inst(f, x)->elem == F8B15)
         return scaled;
-    return ir_select(f, with(f, OP_EQ, magnitude, 0x7f), ir_real_like(f, scaled, NAN),
-                     with(f, OP_MUL, scaled, 1 << (exponent_bias(F16) - exponent_bias(F8E4))));
+    return ir_select(f, ir_with(f, OP_EQ, magnitude, 0x7f), ir_real_like(f, scaled, NAN),
+                     ir_with(f, OP_MUL, scaled, 1 << (exponent_bias(F16) - exponent_bias(F8E4))));
 }
 
 static Ref narrow_to_byte_float(Func *f, Ref x, Elem to)
@@ -48,15 +43,15 @@ static Ref narrow_to_byte_float(Func *f, Ref x, Elem to)
     Ref largest = ir_real_like(f, x, bits_to_real(to, real_to_bits(to, INFINITY)));
     Ref magnitude = ir_binary(f, OP_MIN, ir_unary(f, OP_ABS, x), largest), bits = ir_bitcast(f, magnitude, U32);
 
-    Ref is_odd = with(f, OP_AND, with(f, OP_SHR, bits, dropped), 1);
+    Ref is_odd = ir_with(f, OP_AND, ir_with(f, OP_SHR, bits, dropped), 1);
     int64_t rebias = (int64_t)low_mask(dropped - 1) - ((int64_t)(F32_BIAS - bias) << F32_FRACTION);
-    Ref normal = with(f, OP_SHR, with(f, OP_ADD, ir_binary(f, OP_ADD, bits, is_odd), rebias), dropped);
+    Ref normal = ir_with(f, OP_SHR, ir_with(f, OP_ADD, ir_binary(f, OP_ADD, bits, is_odd), rebias), dropped);
     /* Adding a number whose last place is the smallest subnormal makes the hardware round. */
     Ref subnormal =
         ir_bitcast(f, ir_binary(f, OP_ADD, magnitude, ir_real_like(f, x, ldexp(1, dropped + 1 - bias))), U32);
     Ref is_subnormal = ir_binary(f, OP_LT, magnitude, ir_real_like(f, x, ldexp(1, 1 - bias)));
 
-    Ref sign = with(f, OP_AND, with(f, OP_SHR, ir_bitcast(f, x, U32), 24), 0x80);
+    Ref sign = ir_with(f, OP_AND, ir_with(f, OP_SHR, ir_bitcast(f, x, U32), 24), 0x80);
     Ref byte = ir_binary(f, OP_OR, ir_select(f, is_subnormal, subnormal, normal), sign);
     byte = ir_select(f, ir_binary(f, OP_NE, x, x), ir_integer_like(f, byte, 0x7f), byte);
     return ir_bitcast(f, ir_cast(f, byte, U8), to);
@@ -78,9 +73,9 @@ static Ref round_to_odd_f32(Func *f, Ref x)
 static Ref round_to_odd_f64(Func *f, Ref x)
 {
     if (elem_width(inst(f, x)->elem) == 64) {
-        Ref is_long = with(f, OP_NE, with(f, OP_SHR, ir_cast(f, ir_unary(f, OP_ABS, x), U64), 53), 0);
-        Ref sticky = with(f, OP_ADD, with(f, OP_AND, x, 0x7ff), 0x7ff);
-        x = ir_select(f, is_long, with(f, OP_AND, ir_binary(f, OP_OR, x, sticky), ~0x7ff), x);
+        Ref is_long = ir_with(f, OP_NE, ir_with(f, OP_SHR, ir_cast(f, ir_unary(f, OP_ABS, x), U64), 53), 0);
+        Ref sticky = ir_with(f, OP_ADD, ir_with(f, OP_AND, x, 0x7ff), 0x7ff);
+        x = ir_select(f, is_long, ir_with(f, OP_AND, ir_binary(f, OP_OR, x, sticky), ~0x7ff), x);
     }
     return ir_cast(f, x, F64);
 }
@@ -116,7 +111,7 @@ static Ref convert(Rewrite *rw, Ref x, Elem to)
     if (elem_width(to) >= 32)
         return ir_cast(f, x, to);
     int64_t highest = (int64_t)low_mask(elem_width(to) - is_signed(to)), lowest = is_signed(to) ? -highest - 1 : 0;
-    return ir_cast(f, with(f, OP_MAX, with(f, OP_MIN, ir_cast(f, x, I32), highest), lowest), to);
+    return ir_cast(f, ir_with(f, OP_MAX, ir_with(f, OP_MIN, ir_cast(f, x, I32), highest), lowest), to);
 }
 
 static Ref compute_narrow(Rewrite *rw, Ref ref)
@@ -129,7 +124,7 @@ static Ref compute_narrow(Rewrite *rw, Ref ref)
     if (in.op == OP_NEG || in.op == OP_ABS) {
         Ref bits = ir_bitcast(f, new_arg(rw, ref, 0), integer_elem(elem_width(elem), false));
         int64_t sign = INT64_C(1) << (elem_width(elem) - 1);
-        return ir_bitcast(f, in.op == OP_NEG ? with(f, OP_XOR, bits, sign) : with(f, OP_AND, bits, ~sign), elem);
+        return ir_bitcast(f, in.op == OP_NEG ? ir_with(f, OP_XOR, bits, sign) : ir_with(f, OP_AND, bits, ~sign), elem);
     }
     for (uint32_t i = 0; i < in.count; i++)
         args[i] = convert(rw, new_arg(rw, ref, (int)i), F32);
@@ -141,8 +136,8 @@ static Ref compute_narrow(Rewrite *rw, Ref ref)
 /* A subnormal result is computed 2^24 too large, so that it is kept. */
 static Ref gradual_exp2(Func *f, Ref x)
 {
-    Ref is_tiny = with(f, OP_LT, x, 1 - F32_BIAS);
-    Ref power = ir_unary(f, OP_FAST_EXP2, ir_select(f, is_tiny, with(f, OP_ADD, x, 24), x));
+    Ref is_tiny = ir_with(f, OP_LT, x, 1 - F32_BIAS);
+    Ref power = ir_unary(f, OP_FAST_EXP2, ir_select(f, is_tiny, ir_with(f, OP_ADD, x, 24), x));
 
     return ir_select(f, is_tiny, ir_binary(f, OP_MUL, power, ir_real_like(f, x, 0x1p-24)), power);
 }
@@ -172,7 +167,7 @@ static Ref visit(Rewrite *rw, Ref ref)
     if (in->op == OP_DOT && is_float(operand) && elem_width(operand) == 8 && !multiplies_bytes(rw, in))
         return ir_dot(rw->to, convert(rw, new_arg(rw, ref, 0), F16), convert(rw, new_arg(rw, ref, 1), F16),
                       new_arg(rw, ref, 2), in->precision);
-    if (in->op == OP_REDUCE || in->op == OP_SCAN)
+    if (is_fold(in->op))
         in->fold.combiner = rewrite(legalize(in->fold.combiner, rw->state), &(Pass){0}, NULL);
     return rewrite_copy(rw, ref);
 }

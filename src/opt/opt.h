@@ -16,8 +16,8 @@ typedef struct GpuTarget {
  * Code generators can count on the following.
  *   - Nothing is unused, and combiners are straight-line code: PARAMs, CONSTs and element-wise ops, then one LEAVE.
  *   - Floats of 8 and 16 bits are only moved, selected, bitcast, multiplied by DOT or added by ATOMIC, and f16 and bf16
- *     are cast to and from f32 alone. DOT has 8-bit floats only for sm_90. Floats are cast to and from integers of 32
- * and 64 bits alone. From sm_90 on, f32 is also cast to 8-bit floats, and e4m3 to f16.
+ *     are cast to and from f32 alone. DOT has 8-bit floats only for sm_90. From sm_90 on, f32 is also cast to
+ *     8-bit floats, and e4m3 to f16. Floats are cast to and from integers of 32 and 64 bits alone.
  *   - A tile of pointers or integers that a loop advances by a scalar is an invariant tile plus a carried scalar.
  *   - GRADUAL_EXP2 is left for GPUs alone.
  *   - Offsets into large storage are 64 bits wide. */

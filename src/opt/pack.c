@@ -258,7 +258,7 @@ static void pack_arm(Rewrite *rw, Ref begin, Ref end, Ref active)
             pack_jump(rw, ref, active);
         } else if ((in->op == OP_PROGRAM_ID || in->op == OP_PROGRAM_COUNT) && in->index == 0) {
             rw->map[ref] = in->op == OP_PROGRAM_ID ? p->ids : p->count;
-        } else if (in->op == OP_NOP || in->op == OP_CARRIED || in->op == OP_COUNTER || in->op == OP_RESULT) {
+        } else if (in->op == OP_NOP || is_frame(in->op)) {
             continue;
         } else if (p->varies[ref]) {
             pack_inst(rw, ref, active);

@@ -61,7 +61,7 @@ Ref rewrite_copy(Rewrite *rw, Ref ref)
     Inst in = *inst(rw->from, ref);
     Ref *args = new_args(rw, &in);
 
-    if (in.op == OP_REDUCE || in.op == OP_SCAN) {
+    if (is_fold(in.op)) {
         Ref first = result(rw->from, ref, 0);
         ir_fold(rw->to, in.op, args, in.count, in.fold, inst(rw->from, first)->shape, &rw->map[first]);
         return 0;

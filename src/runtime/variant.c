@@ -152,8 +152,7 @@ static bool reaches_anywhere(const Func *f)
 
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
-        if ((in->op == OP_LOAD || in->op == OP_STORE || in->op == OP_ATOMIC) &&
-            facts[in->args[ACCESS_POINTER]].param == NO_PARAM)
+        if (is_access(in->op) && facts[in->args[ACCESS_POINTER]].param == NO_PARAM)
             return true;
     }
     return false;
