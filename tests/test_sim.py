@@ -92,14 +92,14 @@ def test_indices_in_three_dimensions(device):
 
 
 def test_variables(device):
-    before = """.global .u32 table[2][3] = {{1, 2}, {3, 4, 5}}; .const .f64 half = 0.5; .global .u32 count;
+    before = """.global .u32 table[2][3] = {{1, 2, 6}, {3, 4}}; .const .f64 half = 0.5; .global .u32 count;
     .global .u64 pointers[] = {generic(table), generic(table) + 12};"""
     body = """ld.global.u64 %d0, [pointers+8]; mad.wide.u32 %d0, %t, 4, %d0; ld.u32 %r0, [%d0+-8];
     ld.const.f64 %d1, [half]; mov.b64 {_, %r1}, %d1; atom.global.add.u32 %r2, [count], %r1;"""
     module, out, count = device.load(kernel(body + STORE, before=before)), np.zeros(4, np.uint32), ctypes.c_uint32()
     module.launch("k", 1, 4, out)
     device.copy(ctypes.byref(count), *module.variable("count"))
-    assert (out.tolist(), count.value, module.variable("pointers")[1]) == ([2, 0, 3, 4], 4 * 0x3FE00000, 16)
+    assert (out.tolist(), count.value, module.variable("pointers")[1]) == ([2, 6, 3, 4], 4 * 0x3FE00000, 16)
 
 
 def test_producer_and_consumer_on_named_barriers(device):
