@@ -53,7 +53,7 @@ def test_files_as_people_save_them(saved, tmp_path):
     path.parent.mkdir()
     path.write_bytes(saved)
     kernel = runpy.run_path(str(path))["kernel"]
-    assert kernel.src.expandtabs(4).strip() == SOURCE[SOURCE.index("@") :].strip()
+    assert kernel.src.expandtabs(4).strip() == SOURCE[SOURCE.index("def") :].strip()
     assert stored_by(kernel) == 7
 
 

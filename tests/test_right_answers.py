@@ -1,5 +1,6 @@
 """Kinds of kernel that compilers of this language have got wrong, where no other file covers the kind."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -133,3 +134,30 @@ def test_a_lock_that_is_taken_without_acquiring_works_as_in_triton(launch, sem):
     data, programs = np.zeros(128, np.int32), 2000 if launch.device == "cuda" else 20
     launch(kernel, (programs,), data, np.zeros(1, np.int32), sem)
     assert_array_equal(data, programs)
+
+
+def test_patched_source_is_indented_from_its_def(launch):
+    @eft.jit
+    def kernel(x):
+        PATCH  # noqa: B018, F821
+        tl.store(x + 1, 2)
+
+    kernel._unsafe_update_src(kernel.src.replace("PATCH", "\n    if True:\n        tl.store(x, 1)"))
+    x = np.zeros(2)
+    launch(kernel, (1,), x)
+    assert_array_equal(x, [1, 2])
+
+
+@pytest.mark.parametrize("by_keyword", [True, False])
+def test_an_fp8_dot_that_limits_its_imprecise_sums_keeps_small_terms(launch, by_keyword):
+    @eft.jit
+    def kernel(a, b, c, BY_KEYWORD: tl.constexpr):
+        at = tl.arange(0, 64 * 64).reshape(64, 64)
+        total = tl.full((64, 64), 2.0**18, tl.float32)
+        a, b = tl.load(a + at), tl.load(b + at).T
+        tl.store(c + at, tl.dot(a, b, total, max_num_imprecise_acc=32) if BY_KEYWORD else total + tl.dot(a, b))
+
+    a, b = np.random.default_rng(0).integers(0, 3, (2, 64, 64)).astype(ml_dtypes.float8_e4m3fn)
+    c = np.zeros((64, 64), np.float32)
+    launch(kernel, (1,), a, b, c, by_keyword)
+    assert_array_equal(c - 2**18, a.astype(float) @ b.astype(float).T)

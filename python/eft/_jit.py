@@ -141,7 +141,12 @@ class JITFunction(Kernel, KernelInterface):
 
     @property
     def src(self) -> str:
-        return self._source if "_source" in vars(self) else self._refuse_without_source()
+        """As in Triton, whose users patch it: from `def` on, with that in the first column."""
+        import re
+
+        source = self._source if "_source" in vars(self) else self._refuse_without_source()
+        start = re.search(r"^([ \t]*)def\b", source, re.MULTILINE)
+        return re.sub(f"(?m)^{start[1]}", "", source[start.start() :]) if start else source
 
     @src.setter
     def src(self, source: str) -> None:
@@ -235,7 +240,8 @@ def jit(
     def decorate(function: Callable[..., object]) -> JITFunction:
         options = version, do_not_specialize, do_not_specialize_on_alignment, debug, noinline, repr, launch_metadata
         kernel = JITFunction(function, *options)
-        kernel.src  # noqa: B018 (raises now if there is none)
+        if "_source" not in vars(kernel):
+            kernel._refuse_without_source()
         return kernel
 
     return decorate if fn is None else decorate(fn)

@@ -10,6 +10,14 @@ static bool is_straight(const Func *f, Ref from, Ref to)
     return from == to;
 }
 
+/* Hopper's accumulator for 8-bit floats has fewer bits than f32, so kernels add their products up outside it. */
+static bool is_imprecise(const Func *f, const Inst *dot)
+{
+    Elem elem = inst(f, dot->args[0])->elem;
+
+    return is_float(elem) && elem_width(elem) == 8;
+}
+
 static Ref fuse(Rewrite *rw, Ref sum, int side)
 {
     const uint32_t *uses = rw->state;
@@ -20,7 +28,7 @@ static Ref fuse(Rewrite *rw, Ref sum, int side)
     if (uses[product] != 1)
         return 0;
     if (about->op == OP_DOT && in->op == OP_ADD && is_const(rw->from, about->args[2], 0) &&
-        is_straight(rw->from, product, sum))
+        is_straight(rw->from, product, sum) && !is_imprecise(rw->from, about))
         return ir_dot(rw->to, new_arg(rw, product, 0), new_arg(rw, product, 1), term, about->precision);
     if (about->op != OP_MUL || !is_float(in->elem))
         return 0;

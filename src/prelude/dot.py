@@ -42,7 +42,8 @@ def dot(input, other, acc=None, input_precision=None, allow_tf32=None, max_num_i
     a, b = tl.to_tensor(input), tl.to_tensor(other)
     if len(a.shape) < 2 or len(a.shape) != len(b.shape) or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2]:
         raise ValueError(f"tl.dot needs shapes (..., M, K) and (..., K, N), not {a.shape} and {b.shape}")
-    if a.dtype != b.dtype and a.dtype.is_fp8() and b.dtype.is_fp8():
+    # Hopper adds up products of fp8 with fewer bits than fp32 has, and those of fp16 with all of them.
+    if a.dtype.is_fp8() and b.dtype.is_fp8() and (a.dtype != b.dtype or max_num_imprecise_acc is not None):
         a, b = a.to(tl.float16), b.to(tl.float16)
     if a.dtype != b.dtype or not (a.dtype.is_floating() or a.dtype.is_int8()):
         raise TypeError(f"tl.dot needs floats or int8 of one type, not {a.dtype} and {b.dtype}; convert with .to()")
