@@ -93,3 +93,30 @@ def test_loops_walk_past_the_limit(launch, large):
         large[i << 30 : (i << 30) + 64] = i + 1
     launch(kernel, (1,), large, out, 1 << 30, FAR + 1)
     assert_array_equal(out, [*np.repeat([3, 6, 9, 12], 64), 10, 7])
+
+
+def test_a_small_argument_is_indexed_by_what_indexes_a_large_one(launch, large):
+    @eft.jit
+    def kernel(x, bias, out, block):
+        at = block * 1024 + tl.arange(0, 64)
+        tl.store(out + tl.arange(0, 64), tl.load(x + at) + tl.load(bias + at % 100) + tl.load(bias + at // 2**26))
+
+    at, out = FAR + np.arange(64), np.zeros(64, np.uint8)
+    large[at] = 7
+    launch(kernel, (1,), large, np.arange(100, dtype=np.uint8), out, FAR // 1024)
+    assert_array_equal(out, 7 + at % 100 + at // 2**26)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_pointers_that_are_cast(launch, large, dtype):
+    @eft.jit
+    def kernel(x, out, block):
+        lanes = tl.arange(0, 64)
+        start = x.to(tl.pointer_type(tl.uint8))
+        tl.store(out + lanes, tl.load(start + block * 1024 + lanes))
+        tl.store(out + 64 + lanes, tl.load((start + (block * 1024 + 1)).to(tl.int64).to(start.dtype) + lanes))
+
+    out = np.zeros((2, 64), np.uint8)
+    large[FAR : FAR + 65] = np.arange(65)
+    launch(kernel, (1,), large.view(dtype), out, FAR // 1024)
+    assert_array_equal(out, [np.arange(64), np.arange(1, 65)])

@@ -142,3 +142,18 @@ def test_blocks_that_fill_a_multiprocessor_take_programs_in_turn(launch):
     compiled = launch(kernel, (programs,), a, b, out, 320, num_stages=4)
     np.testing.assert_array_equal(out, a.astype(np.float32) @ b.astype(np.float32) + programs)
     assert "wgmma" not in compiled.asm.get("ptx", "") or "[programs]" in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize(("limit", "rows"), [(2**63 - 1, 64), (-(2**63), 0), (20, 26)])
+def test_a_masks_limit_may_be_any_distance_away(launch, limit, rows):
+    @eft.jit
+    def kernel(ones, out, rounds, limit: tl.int64):
+        lanes, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        at = lanes[:, None] * 64 + lanes
+        for i in range(rounds):
+            total += tl.dot(tl.load(ones + at, (lanes - 5)[:, None] <= limit), tl.load(ones + i * 4096 + at))
+        tl.store(out + at, total)
+
+    out = np.zeros((64, 64), np.float32)
+    launch(kernel, (1,), np.ones((8, 64, 64), np.float16), out, 8, limit)
+    np.testing.assert_array_equal(out.T, np.tile(512 * (np.arange(64) < rows), (64, 1)))

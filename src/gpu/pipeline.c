@@ -285,10 +285,13 @@ static Ref count_lanes(Rewrite *later, const Bounds *bounds, uint32_t axis)
         if (!bound->axis) {
             count = ir_select(f, limit, count, none);
         } else if (bound->axis == axis) {
-            Ref start = ir_cast(f, lane_in_round(later, bound->start, 0), I64);
-            Ref room = ir_binary(f, OP_SUB, ir_cast(f, limit, I64), start);
-            count = ir_binary(f, OP_MIN, count,
-                              ir_binary(f, OP_ADD, room, ir_integer_like(f, room, bound->includes_limit)));
+            Ref start = lane_in_round(later, bound->start, 0);
+            Ref room = ir_binary(f, OP_SUB, ir_cast(f, limit, I64), ir_cast(f, start, I64));
+            /* The difference of two i64 may wrap. */
+            if (inst(f, start)->elem == I64)
+                room = ir_select(f, ir_binary(f, OP_LT, limit, start), ir_integer_like(f, room, -1),
+                                 ir_cast(f, ir_with(f, OP_MIN, ir_cast(f, room, U64), INT32_MAX), I64));
+            count = ir_binary(f, OP_MIN, count, ir_with(f, OP_ADD, room, bound->includes_limit));
         }
     }
     return ir_cast(f, ir_binary(f, OP_MAX, count, none), I32);

@@ -1,5 +1,6 @@
 /* Keeps offsets into large storage from wrapping. The i32 arithmetic that feeds such an address or its mask is done
- * again in i64 for them; its other users keep the i32 result. Where nothing overflows, nothing changes.
+ * again in i64 for them; its other users keep the i32 result. Where nothing overflows, nothing changes. One large
+ * argument does this to every access, since the index of a small one, as in `bias + i % columns`, may follow from its.
  *
  * A hash that is used as an index relies on wrapping, and must not depend on the size of the table's storage. But a
  * hash has to be brought into range, by `%`, `&`, `>>` or the like. So all that reaches an address without such a step
@@ -66,7 +67,7 @@ static bool is_index_arithmetic(const Func *f, Ref ref, const Widening *w)
 {
     const Inst *in = inst(f, ref);
 
-    if (in->op != OP_VIEW && (!op_is(in->op, ELEMENTWISE) || in->op == OP_BITCAST))
+    if (in->op != OP_VIEW && !op_is(in->op, ELEMENTWISE))
         return false;
     if (is_float(in->elem) || is_float(inst(f, in->args[0])->elem))
         return false;
@@ -90,6 +91,7 @@ static bool keeps_upper_bits(const Func *f, Ref ref, uint32_t operand, void *sta
     case OP_MUL:
     case OP_OR:
     case OP_XOR: return true;
+    case OP_BITCAST: return in->elem == PTR || inst(f, in->args[0])->elem == PTR;
     case OP_SHL: return operand == 0;
     case OP_SELECT: return operand > 0;
     case OP_CAST: return elem_width(in->elem) == 64 && is_integer(inst(f, in->args[0])->elem);
@@ -185,18 +187,26 @@ static Ref decode(Rewrite *rw, Ref slot, Ref reader, Ref held)
     return ir_cast(rw->to, held, I32);
 }
 
+/* Storage is small in elements of its own type, which says nothing of narrower ones. */
+static bool may_reach_far(const Func *f, const Affine *facts, Ref access)
+{
+    int param = facts[pointer_of(f, access)].param;
+
+    return param == NO_PARAM || elem_size(accessed_elem(f, access)) < elem_size(f->params.items[param].pointee);
+}
+
 const Func *widen_offsets(const Func *f)
 {
     const Affine *facts = analyze(f);
     Widening w = {.is_index = NEW_ARRAY(f->job, bool, f->insts.count)};
     LIST(Ref) masks = {0};
+    bool has_large = false;
 
+    for (uint32_t i = 0; i < f->params.count; i++)
+        has_large |= f->params.items[i].elem == PTR && !f->params.items[i].is_small;
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
-        if (!is_access(in->op))
-            continue;
-        int param = facts[in->args[ACCESS_POINTER]].param;
-        if (param == NO_PARAM || !f->params.items[param].is_small) {
+        if (is_access(in->op) && (has_large || may_reach_far(f, facts, ref))) {
             w.is_index[in->args[ACCESS_POINTER]] = true;
             PUSH(f->job, masks, in->args[ACCESS_MASK]);
         }
