@@ -97,3 +97,27 @@ def test_bitonic_merge(launch, descending):
     expected = np.sort(x)[:, :: -1 if descending else 1]
     launch(kernel, (1,), x, descending)
     assert_array_equal(x, expected)
+
+
+def test_look_ups_and_ptx_in_loops_of_many_small_programs(launch):
+    @eft.jit
+    def kernel(x, rounds):
+        lanes = tl.arange(0, 6)
+        at = x + tl.program_id(0) * 6 + lanes
+        row = tl.load(at)
+        for i in range(rounds):
+            doubled = tl.inline_asm_elementwise("add.s32 $0, $1, $1;", "=r,r", [row], tl.int32, True, 1)
+            if i != 1:
+                row = tl.gather(doubled, (lanes + i + 1) % 6, 0) + tl.histogram(row % 6, 6)
+            row = tl.sort(row % 101).flip() - doubled % 2 + tl.max(doubled) % 3
+        tl.store(at, row)
+
+    x = np.random.default_rng(0).integers(0, 99, (4096, 6)).astype(np.int32)
+    rows = x.copy()
+    for i in range(3):
+        doubled = 2 * rows
+        if i != 1:
+            rows = np.roll(doubled, -i - 1, 1) + (rows[:, :, None] % 6 == np.arange(6)).sum(1)
+        rows = np.sort(rows % 101)[:, ::-1] + doubled.max(1, keepdims=True) % 3
+    launch(kernel, (4096,), x, 3)
+    assert_array_equal(x, rows)
