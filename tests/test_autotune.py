@@ -56,7 +56,7 @@ def notes(monkeypatch):
 
 
 def test_an_update_in_place_happens_once(launch):
-    tuned = eft.autotune(blocks(64, 2, 128), key=["n", "absent"])(increment)
+    tuned = eft.autotune(blocks(64, 2, 128) + blocks(256, num_warps=64), key=["n", "absent"])(increment)
     for n, keys in (1000, 1), (1000, 1), (300, 2):
         x = np.arange(1000, dtype=np.float32)
         compiled = launch(tuned, grid, x, n=n)
@@ -203,6 +203,9 @@ def test_results_persist_for_the_same_code_only(monkeypatch):
     edited = eft.JITFunction(increment.fn)
     edited.src = edited.src.replace("+ STEP", "- STEP")
     assert trials(edited)[0]
+    monkeypatch.setenv("TRITON_CACHE_AUTOTUNING", "1")
+    eft.knobs.autotuning.cache = False
+    assert trials(increment)[0]
 
 
 def test_progress_shows_only_on_a_terminal(monkeypatch):

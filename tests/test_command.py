@@ -213,6 +213,12 @@ def test_pytorch_keeps_working():
     assert output(sys.executable, "-m", "eft", "-c", program) == "0.5 eft._jit\n"
 
 
+def test_inductors_complaint_on_a_gpu_is_explained():
+    pytest.importorskip("torch")
+    result = run(sys.executable, "-m", "eft", "-c", "from torch._inductor.exc import *; raise TritonMissing(None)")
+    assert "needs Triton's own compiler" in result.stderr
+
+
 def test_importing_eft_imports_next_to_nothing():
     program = "import sys; before = set(sys.modules); import eft; print(*set(sys.modules) - before)"
     imported = {name for name in output(sys.executable, "-S", "-c", program).split() if not name.startswith("eft")}

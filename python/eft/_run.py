@@ -16,6 +16,10 @@ usage: python -m eft SCRIPT [ARGUMENTS]
 
 Runs a Python program with Eft answering `import triton`."""
 
+INDUCTOR_NOTE = """\
+eft: on a GPU, torch.compile's default back end needs Triton's own compiler, which Eft does not stand in for. Pass \
+backend="aot_eager" or "cudagraphs", or set TORCH_COMPILE_DISABLE=1."""
+
 
 def _refuse(message: str) -> None:
     print(message, file=sys.stderr)
@@ -65,6 +69,8 @@ def _run_command(command: str, namespace: dict[str, object]) -> None:
 
 def _report(error: Exception) -> None:
     """Prints the traceback from the program's own first frame."""
+    if type(error).__name__ == "TritonMissing":
+        error.add_note(INDUCTOR_NOTE)
     traceback = error.__traceback__
     while traceback and traceback.tb_frame.f_globals is globals():
         traceback = traceback.tb_next

@@ -8,7 +8,6 @@ so that a change of clock speed favours none. Whatever the trials write is put b
 from __future__ import annotations
 
 import math
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -40,7 +39,8 @@ CPU_LAUNCHES, CPU_SECONDS = 1000, (1, 20)
 # A list this short is always tried whole.
 FEW_CONFIGS = 4
 
-THREADS = len(os.sched_getaffinity(0))
+MOST_WARPS = 32
+THREADS = _library.open_device("cpu").info.multiprocessors
 
 
 class Candidate:
@@ -53,6 +53,8 @@ class Candidate:
                 f"Conflicting meta-parameters: {', '.join(sorted(conflicts))}. {tuner.base_fn.__name__} is given a "
                 "value that autotune chooses; remove it from the launch or from the configs"
             )
+        if (config.num_warps or 0) > MOST_WARPS:
+            raise OutOfResources(f"num_warps is {config.num_warps}, and a block has at most {MOST_WARPS}")
         self.keywords = keywords | config.all_kwargs() | {"warmup": False}
         self.named = dict(zip(tuner.arg_names, args)) | self.keywords
         self.times: list[float] = []
@@ -271,7 +273,8 @@ class Search:
         candidates = chain([first], candidates)
         name, stream, _ = first.survey()
         device = _library.open_device(name)
-        note_key = self.note_key(first, device) if self.tuner.cache_results or not self.has_own_timer else None
+        persists = self.tuner.cache_results or (knobs.autotuning.cache and not self.has_own_timer)
+        note_key = self.note_key(first, device) if persists else None
         if note_key and (note := _library.read_note(note_key)):
             return self.recall(note)
 
@@ -286,7 +289,10 @@ class Search:
         self.tuner.configs_timings = timings = dict(self.timings())
         if note_key and best.times:
             index = {id(config): index for index, config in enumerate(self.configs)}
-            rows: list[list[float]] = [[index[id(best.config)]], *([index[id(config)], *times] for config, times in timings.items())]
+            rows: list[list[float]] = [
+                [index[id(best.config)]],
+                *([index[id(config)], *times] for config, times in timings.items()),
+            ]
             _library.write_note(note_key, "\n".join(" ".join(map(str, row)) for row in rows))
         return best.config
 

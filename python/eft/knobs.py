@@ -4,18 +4,21 @@ import os
 
 
 class _Flag:
-    """Follows an environment variable until it is assigned."""
+    """An environment variable, which assigning sets."""
 
-    def __init__(self, variable: str) -> None:
-        self.variable = variable
+    def __init__(self, variable: str, default: str = "0") -> None:
+        self.variable, self.default = variable, default
 
     def __get__(self, group: object, owner: object = None) -> bool:
-        return os.environ.get(self.variable, "").lower() in ("1", "true", "on", "yes", "y")
+        return os.environ.get(self.variable, self.default).lower() in ("1", "true", "on", "yes", "y")
+
+    def __set__(self, group: object, value: object) -> None:
+        os.environ[self.variable] = "1" if value else "0"
 
 
 class _Autotuning:
     print = _Flag("TRITON_PRINT_AUTOTUNING")
-    cache = True
+    cache = _Flag("TRITON_CACHE_AUTOTUNING", "1")
 
 
 class _Runtime:
