@@ -28,7 +28,8 @@ typedef enum eft_status {
     EFT_OUT_OF_RESOURCES, /* the kernel needs more shared memory or registers than the device has */
     EFT_DEVICE_ERROR,     /* the driver is missing or failed */
     EFT_TOOL_ERROR,       /* the C compiler is missing or failed */
-    EFT_STATIC_ASSERTION  /* a tl.static_assert refuses these constants */
+    EFT_STATIC_ASSERTION, /* a tl.static_assert refuses these constants */
+    EFT_INTERRUPTED       /* eft_interrupt ended the launch */
 } eft_status;
 
 /* Describes this thread's latest failure. Valid until its next one. */
@@ -283,6 +284,10 @@ eft_status eft_launch(eft_kernel *kernel, const eft_launch_config *config, const
 /* Generates the code that eft_launch would run, without building, loading or running it. */
 eft_status eft_compile(eft_kernel *kernel, const eft_launch_config *config, const eft_value *arguments, size_t count,
                        eft_variant **variant);
+
+/* For a signal handler. Ends the launch that this thread is running on the CPU or the sim, if there is one, and leaves
+ * its arrays partly written. */
+void eft_interrupt(void);
 
 typedef struct eft_variant_info {
     const char *name;

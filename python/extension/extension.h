@@ -59,6 +59,11 @@ PyObject *take_exception(void);
 /* The id of each object that kernels know by name, to that name. The package fills it. */
 extern PyObject *builtin_names;
 
+/* interrupt.c */
+
+/* Lets Ctrl-C end the launches that follow. */
+void watch_for_interrupts(void);
+
 /* kernel.c */
 
 typedef struct Generation Generation;

@@ -116,6 +116,7 @@ static eft_status call(void *state, void *object, const eft_value *arguments, co
 
 static void *pause_python(void *Py_UNUSED(state))
 {
+    watch_for_interrupts();
     return PyEval_SaveThread();
 }
 

@@ -69,6 +69,7 @@ static PyObject *exception_for(eft_status status)
     switch (status) {
     case EFT_NOT_FOUND:
     case EFT_BAD_ARGUMENT: return Py_NewRef(PyExc_ValueError);
+    case EFT_INTERRUPTED: return Py_NewRef(PyExc_KeyboardInterrupt);
     case EFT_OUT_OF_MEMORY: return Py_NewRef(PyExc_MemoryError);
     case EFT_COMPILE_ERROR: return package_attribute("eft.errors", "CompilationError");
     case EFT_STATIC_ASSERTION: return package_attribute("eft.errors", "CompileTimeAssertionFailure");

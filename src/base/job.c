@@ -1,5 +1,7 @@
 #include "base/job.h"
 
+#include "base/float_mode.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +15,7 @@ typedef struct Chunk {
 eft_status job_run(Job *job, void (*work)(Job *, void *), void *argument)
 {
     jmp_buf escape, *outer = job->escape;
+    volatile uint64_t callers_mode = swap_float_mode(STANDARD_FLOAT_MODE);
 
     job->escape = &escape;
     if (setjmp(escape) == 0) {
@@ -20,6 +23,7 @@ eft_status job_run(Job *job, void (*work)(Job *, void *), void *argument)
         job->status = EFT_OK;
     }
     job->escape = outer;
+    swap_float_mode(callers_mode);
     return job->status;
 }
 

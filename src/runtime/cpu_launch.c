@@ -29,6 +29,7 @@ typedef struct CpuLaunch {
     int64_t first; /* those before it ran before the pool was called in */
     _Atomic int64_t nanoseconds;
     atomic_int has_failed;
+    Interruptible interruptible;
 } CpuLaunch;
 
 typedef struct Chunk {
@@ -107,7 +108,7 @@ static eft_status run_programs(const CpuLaunch *launch, int64_t first, int64_t l
     if (scratch_size && !(chunk.scratch = thread_scratch(scratch_size)))
         return set_error(EFT_OUT_OF_MEMORY, "cannot allocate %zu bytes for the tiles of %s", scratch_size,
                          launch->variant->info.name);
-    if (!run_guarded(enter, &chunk, &address))
+    if (!run_guarded(&launch->interruptible, enter, &chunk, &address))
         return report_fault(&chunk, (uintptr_t)address);
     return chunk.failed_check ? report_fault(&chunk, chunk.fault.address) : EFT_OK;
 }
@@ -137,6 +138,8 @@ static eft_status run_rest(CpuLaunch *launch, const eft_host *host, double cost)
         grain = 1;
     void *paused = pause_host(host);
     eft_status status = pool_run(run_on_pool, launch, count, grain, cpu->in_order);
+    /* Before resuming, since a launch that shares the code may be waiting for it with the host's lock held. */
+    status = end_interruptible(&launch->interruptible, status);
     resume_host(host, paused);
     return status;
 }
@@ -194,11 +197,12 @@ static eft_status run_launch(CpuLaunch *launch, const eft_host *host)
 {
     const CpuVariant *cpu = &launch->variant->cpu;
 
-    if (cpu->has_unknown_loops)
-        return run_with_unknown_loops(launch, host);
-    if (cpu->cost * (double)launch->programs <= QUICK_NANOSECONDS)
+    if (!cpu->has_unknown_loops && cpu->cost * (double)launch->programs <= QUICK_NANOSECONDS)
         return run_programs(launch, 0, launch->programs);
-    return run_rest(launch, host, cpu->cost);
+    begin_interruptible(&launch->interruptible, cpu->native);
+    eft_status status =
+        cpu->has_unknown_loops ? run_with_unknown_loops(launch, host) : run_rest(launch, host, cpu->cost);
+    return end_interruptible(&launch->interruptible, status);
 }
 
 /* Queuing */

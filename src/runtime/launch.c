@@ -1,4 +1,5 @@
 /* eft_launch and eft_compile. kernel.h lists the steps. */
+#include "base/float_mode.h"
 #include "runtime/kernel.h"
 
 #include <alloca.h>
@@ -186,7 +187,9 @@ static eft_status launch(eft_kernel *kernel, const eft_launch_config *config, co
     void *memory = size <= MAX_STACK_BYTES ? alloca(size) : malloc(size);
     if (!memory)
         return out_of_memory();
+    uint64_t callers_mode = swap_float_mode(STANDARD_FLOAT_MODE); /* scalars are rounded as they are bound */
     eft_status status = select_variant(kernel, &binding, memory, &variant);
+    swap_float_mode(callers_mode);
     if (result)
         *result = variant;
     if (status == EFT_OK && runs)

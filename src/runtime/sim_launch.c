@@ -109,15 +109,21 @@ static double product(const uint32_t sides[3])
     return (double)sides[0] * sides[1] * sides[2];
 }
 
+typedef struct Run {
+    SimLaunch *launch;
+    Interruptible interruptible;
+} Run;
+
 static eft_status run_worker(void *context, int64_t index, UNUSED int64_t last)
 {
-    SimLaunch *launch = context;
+    const Run *run = context;
+    SimLaunch *launch = run->launch;
     void *worker = thread_scratch(sim_worker_size(launch)), *fault_address;
 
     if (!worker)
         return out_of_memory();
     sim_worker_start(worker, launch, (uint32_t)index);
-    sim_worker_finish(worker, !run_guarded(sim_worker_run, worker, &fault_address));
+    sim_worker_finish(worker, !run_guarded(&run->interruptible, sim_worker_run, worker, &fault_address));
     return EFT_OK;
 }
 
@@ -130,14 +136,17 @@ static eft_status run_blocks(SimEntry *entry, SimLaunch *launch, Tier tier)
     launch->regions = entry->regions[tier];
     launch->deadline = tier < best_tier(kernel) ? start + compile_seconds(kernel, tier + 1) - entry->seconds : 0;
     launch->grain = (uint64_t)MAX(per_worker, 1);
+    Run run = {launch};
+    begin_interruptible(&run.interruptible, entry->code[tier]);
     eft_status status =
-        pool_run(run_worker, launch, (int64_t)MIN(pool_threads(), MAX(blocks / launch->grain, 1)), 1, true);
+        pool_run(run_worker, &run, (int64_t)MIN(pool_threads(), MAX(blocks / launch->grain, 1)), 1, true);
+    status = end_interruptible(&run.interruptible, status);
     entry->seconds = entry->seconds + (sim_seconds() - start);
-    if (launch->has_failed) {
+    if (launch->has_failed && status != EFT_INTERRUPTED) {
         entry->entry.device->fault = launch->fault;
         status = set_error(EFT_KERNEL_FAULT, "%s", launch->message ? launch->message : "the kernel faulted");
-        free(launch->message);
     }
+    free(launch->message);
     return status;
 }
 

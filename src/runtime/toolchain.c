@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <limits.h>
+#include <link.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
@@ -35,6 +36,7 @@ struct NativeCode {
     int users;
     Claim building;
     void *library;
+    Pages pages;
     char recipe[]; /* the flags and the source */
 };
 
@@ -251,6 +253,22 @@ static eft_status open_library(Bytes bytes, void **library)
     return *library ? EFT_OK : set_error(EFT_TOOL_ERROR, "cannot load what the C compiler built: %s", dlerror());
 }
 
+/* `bytes` are the file that `library` was loaded from. */
+static Pages executable_pages(Bytes bytes, void *library)
+{
+    const ElfW(Ehdr) *header = (const void *)bytes.data;
+    const ElfW(Phdr) *segments = (const void *)((const char *)header + header->e_phoff);
+    struct link_map *map;
+
+    dlinfo(library, RTLD_DI_LINKMAP, &map);
+    for (int i = 0; i < header->e_phnum; i++)
+        if (segments[i].p_type == PT_LOAD && segments[i].p_flags & PF_X) {
+            uintptr_t start = map->l_addr + segments[i].p_vaddr, slack = start % getpagesize();
+            return (Pages){(void *)(uintptr_t)(start - slack), segments[i].p_memsz + slack};
+        }
+    return (Pages){0};
+}
+
 typedef struct Request {
     const char *source;
     const char *const *flags;
@@ -310,6 +328,8 @@ static void build(Job *job, void *argument)
     eft_status status = is_hit ? EFT_OK : compile(&command, request->source, &bytes);
     if (status == EFT_OK)
         status = open_library(bytes, &request->code->library);
+    if (status == EFT_OK)
+        request->code->pages = executable_pages(bytes, request->code->library);
     if (status == EFT_OK && !is_hit)
         cache_write(key.chars, bytes.data, bytes.size);
     free(bytes.data);
@@ -340,6 +360,11 @@ eft_status native_load(const char *source, const char *const *flags, NativeCode 
 void *native_symbol(NativeCode *code, const char *name)
 {
     return dlsym(code->library, name);
+}
+
+Pages native_pages(const NativeCode *code)
+{
+    return code->pages;
 }
 
 /* Code that nobody uses stays loaded for a while, since the same text tends to come again. */
