@@ -151,7 +151,7 @@ def measure(work: Workload, sides: list[Callable[[Workload], Runner]]) -> list[s
 def main() -> None:
     folders = [os.environ["PATH"], *(f"{folder}/nvidia/cu13/bin" for folder in sys.path)]
     if not (nvcc := shutil.which("nvcc", path=os.pathsep.join(folders))):
-        print("CUDA kernels are not timed, since there is no nvcc: pip install 'eft-lang[cuda]'\n")
+        print("CUDA kernels are not timed, since there is no nvcc: pip install '.[cuda]'\n")
         return
     with tempfile.TemporaryDirectory() as cache:
         threads = os.environ.setdefault("EFT_NUM_THREADS", str(len(os.sched_getaffinity(0))))

@@ -93,10 +93,13 @@ def test_run_needs_no_cache(tmp_path):
 
 
 def test_run_explains_bad_input(tmp_path):
-    (tmp_path / "$(touch oops).cu").touch()
+    for name in "$(touch oops).cu", "a,b.cu", "main.cpp":
+        (tmp_path / name).touch()
     for words, message in [
         (["absent.cu"], "absent.cu: No such file"),
         (["$(touch oops).cu"], "nvcc gives paths to a shell"),
+        (["a,b.cu"], "comma in its name"),
+        (["main.cpp"], "must end in .cu"),
         (["--device", "abacus", write_program(tmp_path)], "abacus"),
     ]:
         result = eft("run", *words, cwd=tmp_path)
@@ -111,7 +114,7 @@ def test_nvcc_is_found_beside_the_package_or_asked_for(tmp_path):
     nothing = {"PATH": str(tmp_path)}
     for words in (["nvcc", "--version"], ["run", source]):
         result = run(command, *words, env=nothing)
-        assert result.returncode != 0 and "pip install 'eft-lang[cuda]'" in result.stderr
+        assert result.returncode != 0 and "pip install '.[cuda]'" in result.stderr
 
     (site / "nvidia").mkdir()
     (site / "nvidia/cu13").symlink_to(toolkit.root())

@@ -15,7 +15,7 @@ SEARCH_PATH = os.pathsep.join([os.environ["PATH"], *(f"{folder}/nvidia/cu13/bin"
 
 def program(name):
     """The path of "nvcc" or "ptxas"; without it, the calling test is skipped."""
-    return shutil.which(name, path=SEARCH_PATH) or pytest.skip(f"no {name}: pip install 'eft-lang[cuda]'")
+    return shutil.which(name, path=SEARCH_PATH) or pytest.skip(f"no {name}: pip install '.[cuda]'")
 
 
 def root():

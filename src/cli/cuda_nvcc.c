@@ -44,8 +44,8 @@ Words start_nvcc_command(void)
     char *nvcc = find_nvcc();
 
     if (!nvcc)
-        die("building CUDA programs needs NVIDIA's compiler nvcc, which is not on PATH. Install it with\n"
-            "    pip install 'eft-lang[cuda]'\n"
+        die("building CUDA programs needs NVIDIA's compiler nvcc, which is not on PATH. In Eft's source folder, run\n"
+            "    pip install '.[cuda]'\n"
             "or add the bin folder of a CUDA toolkit to PATH");
     add_word(&command, nvcc);
     return command;

@@ -213,6 +213,8 @@ int run_cuda(char **argv)
     if (access(argv[0], R_OK) != 0)
         die("cannot read %s: %s", argv[0], strerror(errno));
     char *source = checked_path(argv[0][0] == '/' ? argv[0] : format("%s/%s", working_folder(), argv[0]));
+    if (strchr(strrchr(source, '/'), ','))
+        die("nvcc cannot build %s, because of the comma in its name; rename it", argv[0]);
     char *key = format("%s\n%s", eft_version(), describe_settings());
     Words command = build_command(source, choose_gpu());
     for (size_t i = 0; i < command.count; i++)

@@ -41,7 +41,9 @@ int info_command(int argc, char **argv)
     else
         printf("%-12snone: %s\n", "C compiler", eft_error_message());
     const char *nvcc = find_nvcc();
-    printf("%-12s%s\n", "nvcc", nvcc ? nvcc : "none: for CUDA programs, pip install 'eft-lang[cuda]'");
-    printf("%-12s%s\n", "cache", cache ? cache : "none: kernels are cached in memory only");
+    printf("%-12s%s\n", "nvcc", nvcc ? nvcc : "none: for CUDA programs, pip install '.[cuda]' in Eft's source folder");
+    printf("%-12s%s\n", "cache",
+           cache ? cache
+                 : "none: each process compiles for itself; set EFT_CACHE_DIR to a folder that only you can write to");
     return EXIT_SUCCESS;
 }

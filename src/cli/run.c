@@ -40,5 +40,8 @@ int run_command(int argc, char **argv)
     const char *extension = strrchr(argv[optind], '.');
     if (extension && !strcmp(extension, ".cu"))
         return run_cuda(argv + optind);
+    if (extension && (!strcmp(extension, ".c") || !strcmp(extension, ".cc") || !strcmp(extension, ".cpp")))
+        return complain(EXIT_USAGE, "a CUDA program's name must end in .cu; rename %s, or build it with `eft nvcc`",
+                        argv[optind]);
     return run_python(argc - optind, argv + optind);
 }
