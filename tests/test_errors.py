@@ -130,6 +130,7 @@ MISTAKES = [
     ("f = ▸lambda: 1", "a kernel cannot contain a lambda; define a @jit function"),
     ("▸try:\n    pass\nfinally:\n    pass", "a kernel cannot contain 'try'"),
     ("y = ▸{}", "a kernel cannot contain a dict or a set"),
+    ("tl.map_elementwise(▸tile.abs, tile)", "needs a @jit function for 'scalar_fn', not the method"),
     ("tl.gather(tile, ▸tile, 0)", "tl.gather needs integers for 'index'"),
     ("▸tile.to(tl.float8e4b8)", "tl.float8e4b8 is a type of AMD's GPUs"),
 ]

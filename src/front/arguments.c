@@ -69,6 +69,13 @@ const char *string_argument(Compiler *c, const Call *call, int index)
     return call->args[index].text;
 }
 
+Value function_argument(Compiler *c, const Call *call, int index)
+{
+    if (call->args[index].kind != V_FUNCTION && call->args[index].kind != V_BUILTIN)
+        reject_argument(c, call, index, "a @jit function");
+    return call->args[index];
+}
+
 eft_type type_argument(Compiler *c, const Call *call, int index)
 {
     Value value = call->args[index];

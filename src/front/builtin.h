@@ -55,6 +55,8 @@ int64_t integer_in(Compiler *c, const Call *call, int index, Value item);
 int64_t integer_argument(Compiler *c, const Call *call, int index);
 bool flag_argument(Compiler *c, const Call *call, int index);
 const char *string_argument(Compiler *c, const Call *call, int index);
+/* One that holds no tensors, as a method would. */
+Value function_argument(Compiler *c, const Call *call, int index);
 eft_type type_argument(Compiler *c, const Call *call, int index);
 /* The index of a string among `choices`, which end with NULL. None and "" give `usual`. */
 int choice_argument(Compiler *c, const Call *call, int index, const char *const *choices, int usual);

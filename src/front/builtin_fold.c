@@ -76,10 +76,8 @@ static const Func *build_combiner(Compiler *c, Value function, const Tiles *tile
 static void fold(Compiler *c, const Call *call, Op op, Tiles *tiles, Ref is_live, uint32_t bits, Shape shape)
 {
     Ref *results = NEW_ARRAY(c->job, Ref, tiles->count + 1);
+    const Func *combiner = build_combiner(c, function_argument(c, call, 2), tiles, is_live);
 
-    if (call->args[2].kind != V_FUNCTION && call->args[2].kind != V_BUILTIN)
-        reject_argument(c, call, 2, "a @jit function");
-    const Func *combiner = build_combiner(c, call->args[2], tiles, is_live);
     tiles->refs[tiles->count] = is_live;
     ir_fold(c->f, op, tiles->refs, tiles->count + !!is_live, (Fold){combiner, bits}, shape, results);
     tiles->refs = results;

@@ -98,7 +98,7 @@ static Value call_map(Compiler *c, const Call *call)
         Value tile = tiles.items[i / size];
         PUSH(c->job, operands, tensor_value(place_in_packs(c, &packing, tile, (int)(i % size)), natural_type(c, tile)));
     }
-    Value returned = apply_to_lanes(c, call->args[0], operands.items, operands.count, packing.part);
+    Value returned = apply_to_lanes(c, function_argument(c, call, 0), operands.items, operands.count, packing.part);
     Value places = returned.kind == V_TUPLE ? returned : tuple_value(&returned, 1);
     Ref refs[MAX_PACK] = {0};
 

@@ -97,7 +97,9 @@ Value record_attribute(Compiler *c, Value record, const char *name)
 
 static bool is_constructing(const Frame *frame)
 {
-    return same_text(frame->routine->node->text, "__init__") && frame->variables.count &&
+    const Node *def = frame->routine->node;
+
+    return def && def->kind == N_DEF && same_text(def->text, "__init__") && frame->variables.count &&
            frame->variables.items[0].value.kind == V_RECORD;
 }
 
