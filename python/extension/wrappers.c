@@ -158,23 +158,25 @@ static Py_ssize_t position_of(PyObject *positions, PyObject *name)
 static bool fill_key(Key *key, PyObject *positions, PyObject *names, const Request *request)
 {
     Py_ssize_t count = PyDict_Size(positions);
-    PyObject *arguments[count + 1], *device = NULL;
+    PyObject *by_name[count + 1], *device = NULL;
     bool is_parameter[request->keyword_count + 1];
 
     for (Py_ssize_t i = 0; i < count; i++)
-        arguments[i] = i < request->positional_count ? request->positional[i] : NULL;
+        by_name[i] = NULL;
     for (Py_ssize_t i = 0; i < request->keyword_count; i++) {
         Keyword keyword = request->keywords[i];
         Py_ssize_t position = position_of(positions, keyword.name);
         if ((is_parameter[i] = position >= 0 && position < count))
-            arguments[position] = keyword.value;
+            by_name[position] = keyword.value;
         else if (PyUnicode_Check(keyword.name) && PyUnicode_CompareWithASCIIString(keyword.name, "device") == 0)
             device = keyword.value;
     }
     for (Py_ssize_t i = 0; i < Py_SIZE(names); i++) {
         Py_ssize_t position = position_of(positions, PyTuple_GetItem(names, i));
-        if (position >= 0 && position < count && arguments[position])
-            key->items[key->count++] = Py_NewRef(arguments[position]);
+        if (position >= 0 && position < request->positional_count)
+            key->items[key->count++] = Py_NewRef(request->positional[position]);
+        else if (position >= 0 && position < count && by_name[position])
+            key->items[key->count++] = Py_NewRef(by_name[position]);
     }
     for (Py_ssize_t i = 0; i < request->positional_count && i < count; i++)
         if (!add_dtype(key, request->positional[i]))
