@@ -87,6 +87,9 @@ def interrupt_once_started():
 def check_interrupts(device):
     endless, results, done = 1 << 50, [], threading.Event()
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    tuned = eft.autotune([eft.Config({}, num_warps=warps) for warps in (1, 2)], key=[])(churn)
+    with pytest.raises(KeyboardInterrupt):
+        tuned[(1,)](interrupt_once_started(), np.zeros(1, np.int32), endless, device=device)
     expected = churned(device, 1 << 12)
 
     def bystander():

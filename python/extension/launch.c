@@ -282,6 +282,7 @@ static PyObject *compiled_kernel(const Call *call, Generation *generation, eft_v
     if (!address)
         return NULL;
     if (!PyDict_GetItemWithError(generation->compiled, address)) {
+        watch_for_interrupts(); /* code that the tuner builds may start without ever pausing Python */
         OWNED type = package_attribute("eft._compiled", "CompiledKernel");
         OWNED made = type ? PyObject_CallFunction(type, "OOONN", generation->owner, generation, address,
                                                   device_name(call->config.device), code_options(call))
