@@ -91,23 +91,20 @@ static bool sweep(const Flow *flow, uint8_t *unfinished)
     memset(unfinished, 0, count);
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
-        uint8_t **resumed = NULL;
 
         if (in->op == OP_BARRIER) {
             take_step(flow, unfinished, in->index);
         } else if (op_is(in->op, OPENS)) {
             join(flow, &flow->at_top[ref], unfinished, false);
-            resumed = &flow->at_top[ref];
-            join(flow, &flow->at_end[ref], in->op == OP_FOR ? *resumed : memset(unfinished, 0, count), false);
+            join(flow, &flow->at_end[ref], in->op == OP_FOR ? flow->at_top[ref] : memset(unfinished, 0, count), false);
+            memcpy(unfinished, flow->at_top[ref], count);
         } else if (in->op == OP_REPEAT) {
             again |= join(flow, &flow->at_top[in->target], unfinished, true);
         } else if (in->op == OP_LEAVE) {
             join(flow, &flow->at_end[in->target], unfinished, false);
         } else if (in->op == OP_ELSE || in->op == OP_END) {
-            resumed = in->op == OP_ELSE ? &flow->at_top[in->owner] : &flow->at_end[in->owner];
+            memcpy(unfinished, (in->op == OP_ELSE ? flow->at_top : flow->at_end)[in->owner], count);
         }
-        if (resumed)
-            memcpy(unfinished, *resumed, count);
     }
     return again;
 }

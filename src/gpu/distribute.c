@@ -112,10 +112,11 @@ static Ref open_loop(Kernel *k, Ref ref, const Tile *operands)
     bool is_counted = inst(k->tiles, ref)->op == OP_FOR;
     Ref loop = is_counted ? ir_open_for(k->thread, operands[slots].values[0], values, count)
                           : ir_open_loop(k->thread, values, count);
+    Ref *held = NEW_ARRAY(k->job, Ref, count);
 
     for (uint32_t i = 0; i < count; i++)
-        values[i] = carried(loop, i);
-    read_slots(k, ref, carried(ref, 0), values);
+        held[i] = carried(loop, i);
+    read_slots(k, ref, carried(ref, 0), held);
     if (is_counted)
         home_tile(k, counter(k->tiles, ref))->values = job_copy(k->job, &(Ref){counter(k->thread, loop)}, sizeof(Ref));
     return loop;

@@ -21,7 +21,7 @@ static Operand find_operand(Kernel *k, const Product *p, Ref dot, int side, cons
     for (int bit = 0; bit < operand.buffer->bits; bit++) {
         operand.staged.address[bit] = source.address[input.map.to[bit]];
         for (int i = 0; i < source.vector.length; i++)
-            if (source.vector.bits[i] == input.map.to[bit])
+            if (source.vector.bits[i] == (uint8_t)input.map.to[bit])
                 operand.staged.vector.bits[i] = (uint8_t)bit;
     }
     /* A left input that wgmma cannot read goes through registers. */

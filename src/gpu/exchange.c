@@ -80,8 +80,9 @@ static Layout halfway(const Layout *from, const Layout *to)
         uint32_t arriving = held_by(from, t, t + 1) & to->registers;
         if (!arriving)
             continue;
-        between.thread[t] = (int8_t)(bit_length(between.registers & ~to->registers) - 1);
-        between.registers ^= arriving | 1U << between.thread[t];
+        uint32_t leaving = between.registers & ~to->registers;
+        between.thread[t] = (int8_t)trailing_zeros(leaving);
+        between.registers ^= arriving | (leaving & -leaving);
         swaps--;
     }
     between.offset &= ~between.registers;

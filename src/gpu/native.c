@@ -93,6 +93,7 @@ static Ref stride_value(Kernel *k, const GpuStride *stride)
 
 static void copy_box(Kernel *k, const Buffer *buffer, Ref round, Ref address, Ref rows, Ref columns)
 {
+    EXPECT(k->job, buffer->pipeline);
     Func *f = k->thread;
     const GpuBox *box = &k->boxes.items[buffer->box];
     Staged staged = buffer_contents(k, buffer, round);

@@ -67,6 +67,7 @@ void multiply_by_warpgroups(Kernel *k, const Product *p, const Operand *inputs, 
     Ref *args = NEW_ARRAY(k->job, Ref, count + 5), *results = NEW_ARRAY(k->job, Ref, count), starts[2] = {0};
     Elem elem = tile_elem(k, sum);
 
+    EXPECT(k->job, inputs[1].buffer);
     /* Whatever writes a register that wgmma uses must come before the fence. */
     for (int side = 0; side < 2; side++)
         if (inputs[side].buffer)

@@ -84,6 +84,7 @@ void ir_close(Func *f, Ref region, Ref *results)
     const Ref *values = inst(f, model)->args;
     uint32_t slots = is_loop(op) ? inst(f, region)->region.slots : inst(f, model)->count;
 
+    EXPECT(f->job, results || !slots);
     if (op == OP_BLOCK && model == f->insts.count - 1) {
         for (uint32_t slot = 0; slot < slots; slot++)
             results[slot] = values[slot];

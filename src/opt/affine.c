@@ -295,7 +295,7 @@ static void apply_integer_rule(Draft *d, const Func *f, const Inst *in, const Af
 
 static void apply_rule(Draft *d, const Func *f, const Affine *facts, const Inst *in)
 {
-    const Affine *a = in->count ? &facts[in->args[0]] : NULL, *b = in->count ? &facts[in->args[in->count - 1]] : NULL;
+    const Affine *a = &facts[in->count ? in->args[0] : 0], *b = &facts[in->count ? in->args[in->count - 1] : 0];
     Draft extended;
 
     switch (in->op) {

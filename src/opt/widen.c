@@ -149,7 +149,7 @@ static Ref visit(Rewrite *rw, Ref ref)
 {
     const Widening *w = rw->state;
     Inst in = *inst(rw->from, ref);
-    Ref args[3];
+    Ref args[3] = {0};
 
     if (!w->is_index[ref] || !is_index_arithmetic(rw->from, ref, w))
         return rewrite_copy(rw, ref);
