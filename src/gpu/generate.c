@@ -126,7 +126,7 @@ static int register_limit(const Kernel *k, int asked)
     if (asked || share < most)
         return MIN(asked ?: share, most);
     if (most < MAX_REGISTERS)
-        return k->thread_bits == MAX_THREAD_BITS && needed > most ? most : 0;
+        return needed > most ? most : 0;
     return !k->buffers.count && count_live(k->thread) < SHORT_KERNEL ? most : 0;
 }
 
