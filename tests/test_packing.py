@@ -1,4 +1,4 @@
-"""Many small programs, which a GPU packs into fewer, give what they would one by one."""
+"""Many small programs, which a device packs into fewer, give what they would one by one."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,8 @@ LONG = 5003
 
 
 def assert_packed(launch, compiled, expected=True):
-    assert ("param programs" in compiled.asm["ir"]) == (expected and launch.device != "cpu")
+    is_packed = "param programs" in compiled.asm["ir"]
+    assert is_packed == expected or (launch.device == "cpu" and not is_packed)  # a CPU packs only where it gains
 
 
 @eft.jit

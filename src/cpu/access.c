@@ -32,6 +32,22 @@ int site_number(Emitter *e, Ref ref)
     return e->sites[ref].number - 1;
 }
 
+/* The site's number in C, which a check evaluates only when it has failed. Packed programs are the first axis of the
+ * access's tile, and the one that is at fault takes the place of their pack. */
+static const char *failing_site(Emitter *e, Ref access, const char *lane)
+{
+    int packed = e->f->pack_bits, own = lane_bits(e->f, pointer_of(e->f, access)) - packed;
+    IndexMap programs = map_removing((uint32_t)low_mask(MAX(own, 0)));
+    uint32_t offsets[MAX_LANES] = {0};
+
+    if (!packed)
+        return job_format(e->job, "%d", site_number(e, access));
+    programs = map_compose(&e->nest.order, &programs);
+    lane_offsets(e, &programs, offsets);
+    return job_format(e->job, "(UNPACK(%d, %s + ((int[]){%s})[%s]), %d)", packed, index_of(e, &programs).text,
+                      number_list(e, offsets, 1U << e->nest.lanes), lane, site_number(e, access));
+}
+
 bool is_contiguous(const Emitter *e, Ref access, int bits)
 {
     const Inst *in = inst(e->f, access);
@@ -81,6 +97,11 @@ const char *strip_address(Emitter *e, Ref access)
                       elem_size(accessed_elem(e->f, access)));
 }
 
+const char *masked_store(Emitter *e, Elem elem)
+{
+    return vector_helper(e, "store", elem) ?: "STORE_MASKED";
+}
+
 static void emit_contiguous(Emitter *e, Ref ref)
 {
     const Nest *nest = &e->nest;
@@ -89,24 +110,26 @@ static void emit_contiguous(Emitter *e, Ref ref)
     Value like = {.elem = value.elem, .level = nest->depth, .is_vector = true};
     int size = elem_size(value.elem), param = checked_param(e, ref);
     const char *type = c_type(e, value.elem, true), *bits = spread(e, mask).text;
-    const char *load = vector_helper(e, "load", value.elem), *store = vector_helper(e, "store", value.elem);
+    const char *load = vector_helper(e, "load", value.elem);
     const char *address = strip_address(e, ref);
 
     emit_prefetch(e, ref, address);
     if (param == NO_PARAM)
         announce(e, ref);
-    else if (!(nest->is_whole && site->row))
-        emit(e, nest->depth, "CHECK_STRIP(%d, storage%d, %s, %d, %s);", site_number(e, ref), param, address, size,
-             bits);
+    else if (!(nest->part == PART_WHOLE && site->row))
+        emit(e, nest->depth, "CHECK_STRIP(%s, storage%d, %s, %d, %s);", failing_site(e, ref, "lane"), param, address,
+             size, bits);
     e->nest.cost += 2;
+    if (site->shift && !(nest->part == PART_WHOLE && is_true(mask)))
+        emit(e, nest->depth, "%s", flush_tail(e, ref));
     if (inst(e->f, ref)->op == OP_LOAD)
         *value_of(e, ref) =
             is_true(mask) ? read_at(e, like, address)
                           : declare(e, like, "%s(%s, %s, %s)", load ? load : "LOAD_MASKED", address, bits, value.text);
     else if (!is_true(mask))
-        emit(e, nest->depth, "%s(%s, %s, %s);", store ? store : "STORE_MASKED", address, bits, value.text);
-    else if (nest->is_whole && site->streamed)
-        emit(e, nest->depth, "STREAM_IF(%s, %s, %s);", site->streamed, address, value.text);
+        emit(e, nest->depth, "%s(%s, %s, %s);", masked_store(e, value.elem), address, bits, value.text);
+    else if (nest->part == PART_WHOLE && site->streamed)
+        emit_streaming(e, ref, address, value);
     else
         emit(e, nest->depth, "AT(%s, %s) = %s;", type, address, value.text);
 }
@@ -192,6 +215,23 @@ static Value emit_atomic(Emitter *e, Access access, Value value, Value expected)
     return reinterpret(e, old, elem);
 }
 
+/* Leaves an `else` open, for when other threads can reach the sum. */
+static void emit_own_sum(Emitter *e, Ref ref, Value value)
+{
+    CpuSum sum = {checked_param(e, ref), summed_elem(&e->plan, ref)};
+    uint32_t i = 0;
+
+    while (i < e->sums.count && e->sums.items[i].param != sum.param)
+        i++;
+    if (i == e->sums.count)
+        PUSH(e->job, e->sums, sum);
+    if (is_first_part(&e->nest))
+        e->additions += 1 << e->nest.stage->bits;
+    emit(e, e->nest.depth, "if (has_own_sums) {");
+    emit(e, e->nest.depth, "    AT(%s, address) += %s;", c_type(e, sum.elem, false), value.text);
+    emit(e, e->nest.depth, "} else");
+}
+
 static void emit_by_lane(Emitter *e, Ref ref)
 {
     const Inst *in = inst(e->f, ref);
@@ -222,14 +262,21 @@ static void emit_by_lane(Emitter *e, Ref ref)
     e->indent++;
     emit(e, level, "u64 address = %s;", address.of_lane);
     if (param != NO_PARAM)
-        emit(e, level, "CHECK(%d, storage%d, address, %d);", site_number(e, ref), param, elem_size(value.elem));
+        emit(e, level, "CHECK(%s, storage%d, address, %d);", failing_site(e, ref, has_lanes ? "lane" : "0"), param,
+             elem_size(value.elem));
     if (in->op == OP_STORE) {
         emit(e, level, "AT(%s, address) = %s;", type, lane_of(e, value, "lane").text);
     } else if (in->op == OP_LOAD) {
         emit(e, level, "%s = AT(%s, address);", lane_of(e, old, "lane").text, type);
     } else {
+        if (summed_elem(&e->plan, ref))
+            emit_own_sum(e, ref, lane_of(e, value, "lane"));
+        emit(e, level, "{");
+        e->indent++;
         Value found = emit_atomic(e, in->access, lane_of(e, value, "lane"), lane_of(e, expected, "lane"));
         emit(e, level, "%s = %s;", lane_of(e, old, "lane").text, found.text);
+        e->indent--;
+        emit(e, level, "}");
     }
     e->indent--;
     emit(e, level, "}");
@@ -238,7 +285,9 @@ static void emit_by_lane(Emitter *e, Ref ref)
 
 void emit_access(Emitter *e, Ref ref)
 {
-    if (is_contiguous(e, ref, e->nest.lanes))
+    if (e->nest.part == PART_DEAD)
+        *value_of(e, ref) = operand(e, ref, ACCESS_VALUE);
+    else if (is_contiguous(e, ref, e->nest.lanes))
         emit_contiguous(e, ref);
     else
         emit_by_lane(e, ref);

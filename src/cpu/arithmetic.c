@@ -435,7 +435,7 @@ Value apply(Emitter *e, Op op, Elem elem, const Value *operands)
         EXPECT(e->job, is_integer(type) || op == OP_SELECT);
         return apply_widened(e, op, elem, operands);
     }
-    if (op == OP_FAST_EXP2)
+    if (op == OP_FAST_EXP2 || op == OP_GRADUAL_EXP2)
         e->nest.cost += 8;
     return write_forms(e, forms, result, type, operands, count);
 }

@@ -14,6 +14,12 @@ typedef struct CpuSite {
     const char *text; /* an assertion's */
 } CpuSite;
 
+/* An argument that programs only add to, by atomics that return nothing and order nothing. */
+typedef struct CpuSum {
+    int param;
+    Elem elem;
+} CpuSum;
+
 typedef struct CpuCode {
     const char *source;       /* defines CPU_ENTRY_NAME, a CpuEntry; see support/abi.h */
     const char *const *flags; /* for the C compiler, beyond those for a shared library; ends with NULL */
@@ -23,6 +29,9 @@ typedef struct CpuCode {
     /* Roughly the nanoseconds of one program, counting one round of each loop whose length is not constant. */
     double cost;
     bool has_unknown_loops;
+    const CpuSum *sums;
+    size_t sum_count;
+    double additions; /* that one program makes to them, counted likewise */
 } CpuCode;
 
 CpuCode generate_c(const Func *f, Isa isa);

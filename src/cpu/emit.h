@@ -31,6 +31,9 @@ typedef struct Loop {
 
 enum { MAX_LANES = 16, MAX_STRIPS = 4 };
 
+/* The versions of the innermost loop, in the order that they run along a row; see row.c. */
+typedef enum Part { PART_WHOLE, PART_EDGE, PART_DEAD } Part;
+
 typedef struct Nest {
     const Stage *stage;
     uint32_t index;
@@ -39,17 +42,30 @@ typedef struct Nest {
     int depth;
     int fold_level; /* the outermost loop that is folded, or depth + 1 */
     Loop loops[MAX_BITS + 1];
-    bool has_whole; /* the innermost loop has a version for strips that need no check, nor most masks */
-    bool is_whole;  /* and that is being written */
-    int strip;      /* which of the strips that a round of the innermost loop interleaves */
+    const char *whole, *live; /* the lanes at which the first two parts end, or NULL if there is no such line */
+    Part part;                /* that is being written */
+    int strip;                /* which of the strips that a round of the innermost loop interleaves */
     double cost;
 } Nest;
+
+static inline bool is_first_part(const Nest *nest)
+{
+    return nest->part == (nest->whole ? PART_WHOLE : PART_EDGE);
+}
+
+/* A tile that a later stage prefetches while it computes. */
+typedef struct Fetch {
+    uint32_t stage;
+    const char *start, *stride; /* of its rows */
+    int lines, row_lines;
+} Fetch;
 
 /* What is known of a load, a store or an atomic while its nest is written. */
 typedef struct Site {
     int number;           /* 1 + its index among the CpuSites */
     const char *row;      /* the address of the row in hand, if the access is contiguous along it */
-    const char *streamed; /* not zero if this row's stores bypass the cache; see STREAM_IF */
+    const char *streamed; /* true if this row's stores bypass the cache */
+    const char *shift;    /* the lanes by which the row is not aligned, if that can be made up for */
     const char *ahead;    /* how far on to prefetch */
 } Site;
 
@@ -59,14 +75,18 @@ typedef struct Emitter {
     Plan plan;
     Library library;
     Text code[MAX_BITS + 1];
-    Text state; /* declarations that last from one program to the next */
-    int indent; /* of level 0 */
+    Text state;  /* declarations that last from one program to the next */
+    Text ending; /* what follows the last program */
+    int indent;  /* of level 0 */
     uint32_t names;
     int max_depth;
     Nest nest;
     uint32_t scopes[MAX_BITS + 1]; /* a number for each level's C block, new whenever it closes */
     LIST(const char *) dots;       /* the micro-kernels, from their parameters on */
     LIST(CpuSite) fault_sites;
+    LIST(Fetch) fetches;
+    LIST(CpuSum) sums;
+    double additions; /* to them, in the stage in hand */
     bool has_unchecked, has_streams, may_stream;
 
     /* Indexed by Ref */
@@ -116,7 +136,9 @@ IndexMap at_start(const IndexMap *map, int bits);
 const char *counter_text(Emitter *e, int level);
 /* What `map` makes of the loop counters, with the lanes at zero. */
 Value index_of(Emitter *e, const IndexMap *map);
-/* The same, with the lanes. */
+/* What each lane adds to that. Returns the bits that the lanes decide. */
+uint32_t lane_offsets(const Emitter *e, const IndexMap *map, uint32_t *offsets);
+/* Their sum. */
 Value iota(Emitter *e, const IndexMap *map);
 const char *buffer_name(Emitter *e, const Buffer *buffer);
 /* Writes the first 2^lanes lanes of `x` to the positions that `positions` gives, of which the lanes are the lowest. */
@@ -125,7 +147,7 @@ void write_buffer(Emitter *e, const Buffer *buffer, const IndexMap *positions, V
 /* nest.c and dot.c: each returns the stage's cost in nanoseconds */
 
 double emit_nest(Emitter *e, uint32_t index);
-double emit_dot(Emitter *e, const Stage *stage);
+double emit_dot(Emitter *e, uint32_t index);
 
 /* access.c */
 
@@ -137,6 +159,8 @@ int checked_param(const Emitter *e, Ref access);
 bool is_contiguous(const Emitter *e, Ref access, int bits);
 /* Of the first lane of a contiguous strip. */
 const char *strip_address(Emitter *e, Ref access);
+/* The helper that stores some lanes of a vector. */
+const char *masked_store(Emitter *e, Elem elem);
 void emit_access(Emitter *e, Ref ref);
 
 /* shortcut.c */
@@ -174,10 +198,9 @@ const char *assembly_call(Emitter *e, Ref ref);
 
 /* Whether a tile can be had before its strip comes, because none of it is from this nest. */
 bool is_known_early(const Emitter *e, Ref ref);
-/* If it pays to run the leading strips of each row without masks or checks, sets `whole` to the lanes that allow it,
- * and returns true. */
-bool measure_row(Emitter *e);
-/* For one of those strips. */
+/* Sets the nest's `whole` and `live`, where they pay. */
+void measure_row(Emitter *e);
+/* For a strip of the whole part. */
 void assume_whole(Emitter *e);
 
 /* cache.c */
@@ -187,8 +210,20 @@ bool prefetch_gathered_rows(Emitter *e);
 /* Before the nest: finds where each access is likely to be next time. */
 void look_ahead(Emitter *e);
 void emit_prefetch(Emitter *e, Ref access, const char *address);
-/* A variable that says how to store the row at `address` past the cache, or NULL for never. */
-const char *decide_streaming(Emitter *e, Ref store, const char *address);
+/* One `turn` out of `turns`, in C, of what the stage `index` prefetches for others. */
+void emit_fetches(Emitter *e, uint32_t index, const char *turn, int64_t turns);
+/* What a dot's function needs for that, as more parameters or more arguments. */
+const char *fetch_list(Emitter *e, uint32_t index, bool as_parameters);
+int tile_size(const Emitter *e, Ref access);
+
+/* stream.c */
+
+/* Before each row of a store: sets its Site's `streamed` and `shift`. */
+void decide_streaming(Emitter *e, Ref store);
+/* For a whole strip. */
+void emit_streaming(Emitter *e, Ref store, const char *address, Value value);
+/* The statement that must come before any other strip. */
+const char *flush_tail(Emitter *e, Ref store);
 
 /* fold.c */
 

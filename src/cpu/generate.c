@@ -151,7 +151,7 @@ static void emit_stages(Emitter *e, CpuCode *code)
 
         switch (stage->kind) {
         case STAGE_NEST: cost += emit_nest(e, index); break;
-        case STAGE_DOT: cost += emit_dot(e, stage); break;
+        case STAGE_DOT: cost += emit_dot(e, index); break;
         case STAGE_MOVE:
             emit(e, 0, "__builtin_memcpy(%s, %s, %d);", buffer_name(e, stage->to), buffer_name(e, stage->from[0]),
                  elem_size(stage->to->elem) << stage->to->bits);
@@ -166,6 +166,8 @@ static void emit_stages(Emitter *e, CpuCode *code)
         for (uint32_t i = 0; i < stage->scalars.count; i++)
             emit_scalar(e, stage->scalars.items[i]);
         code->cost += rounds * cost;
+        code->additions += rounds * e->additions;
+        e->additions = 0;
     }
     emit_label(e, 0, OP_LEAVE);
 }
@@ -174,7 +176,9 @@ static void emit_declarations(Emitter *e)
 {
     for (uint32_t i = 0; i < e->f->params.count; i++) {
         const Param *param = &e->f->params.items[i];
-        Value bits = {job_format(e->job, "(u%d)arguments[%u].bits", 8 * elem_size(param->elem), i),
+        bool is_count = e->f->pack_bits && i + 1 == e->f->params.count;
+        Value bits = {is_count ? "grid[3]"
+                               : job_format(e->job, "(u%d)arguments[%u].bits", 8 * elem_size(param->elem), i),
                       integer_elem(8 * elem_size(param->elem), false)};
         emit(e, 0, "const %s %s = %s;", c_type(e, param->elem, false), param_name(e, i),
              reinterpret(e, bits, param->elem).text);
@@ -189,10 +193,10 @@ static void emit_declarations(Emitter *e)
                  buffer->offset);
     }
     text_add(&e->code[0], text_string(&e->state));
-    Text counters = {e->job};
+    if (e->sums.count)
+        emit(e, 0, "const int has_own_sums = fault->has_own_sums;");
     for (int level = 1; level <= e->max_depth; level++)
-        text_format(&counters, ", i%d", level);
-    emit(e, 0, "i64 whole%s;", text_string(&counters));
+        emit(e, 0, "i64 i%d;", level);
 }
 
 /* The ids advance like an odometer, so there is no division between programs. */
@@ -220,6 +224,7 @@ static void emit_function(Emitter *e, const char *program)
     emit(e, 0, "}");
     if (strstr(program, "CHECK") || strstr(program, "ASSERT"))
         emit(e, 0, "if (0) {\n    failed:\n        NAME_PROGRAM();\n        status = 1;\n    }");
+    text_add(&e->code[0], text_string(&e->ending));
     if (e->has_streams)
         emit(e, 0, "finish_streams();");
     emit(e, 0, "return status;\n}");
@@ -229,7 +234,9 @@ CpuCode generate_c(const Func *f, Isa isa)
 {
     const struct Target *target = &targets[isa];
     Job *job = f->job;
-    Emitter e = {job, f, {f, analyze(f), target->vector_bits, target->panel_bits}, {job}, .state = {job}, .indent = 3};
+    Emitter e = {
+        job,        f, {f, analyze(f), target->vector_bits, target->panel_bits}, {job}, .state = {job}, .ending = {job},
+        .indent = 3};
     CpuCode code = {.flags = target->flags};
     Text source = {job};
 
@@ -242,7 +249,7 @@ CpuCode generate_c(const Func *f, Isa isa)
     e.memos = NEW_ARRAY(job, struct Memo *, f->insts.count);
     e.totals = NEW_ARRAY(job, Value *, f->insts.count);
     e.sites = NEW_ARRAY(job, Site, f->insts.count);
-    e.may_stream = library_has(&e.library, "STREAM_IF") && !programs_communicate(f);
+    e.may_stream = library_has(&e.library, "STREAM") && !programs_communicate(f);
     e.plan.pairs_bf16 = vector_helper(&e, "dot_pairs", F32);
     e.plan.pairs_i16 = vector_helper(&e, "dot_pairs", I32);
 
@@ -259,5 +266,7 @@ CpuCode generate_c(const Func *f, Isa isa)
     code.scratch_size = round_up(e.plan.scratch_size, 64);
     code.sites = e.fault_sites.items;
     code.site_count = e.fault_sites.count;
+    code.sums = e.sums.items;
+    code.sum_count = e.sums.count;
     return code;
 }

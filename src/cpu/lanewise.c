@@ -29,7 +29,7 @@ static void count_values(Emitter *e, Ref ref, Value values)
     const Buffer *bins = e->plan.of[ref].buffer;
     const char *name = buffer_name(e, bins), *value = lane_of(e, values, "lane").text;
 
-    if (e->nest.is_whole == e->nest.has_whole)
+    if (is_first_part(&e->nest))
         emit(e, 0, "__builtin_memset(%s, 0, %d);", name, 4 << bins->bits);
     for_each_lane(e, job_format(e->job, "%s[%s & %d] += (u32)%s < %d;", name, value, (1 << bins->bits) - 1, value,
                                 1 << bins->bits));

@@ -5,30 +5,13 @@
  * then goes into one nest with it. This is the nest of its latest operand where that is allowed, and a new one
  * otherwise, so a softmax becomes load and max, then exp and sum, then scale and store.
  * ordering.c says what the order of memory accesses allows. */
-#include "cpu/plan.h"
+#include "cpu/planner.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* The most operations that an inline tile repeats at each use. */
 enum { INLINE_COST = 24 };
-
-typedef struct Notes {
-    bool is_waiting;
-    uint32_t cost;
-    Ref last_use;   /* counting uses through inline tiles */
-    uint32_t visit; /* the latest group that it joined */
-} Notes;
-
-typedef struct Planner {
-    Plan *plan;
-    const Func *f;
-    Job *job;
-    Notes *notes;
-    LIST(Ref) waiting; /* may still list some that have since been placed */
-    uint32_t segment;  /* the latest control stage */
-    uint32_t visit;
-} Planner;
 
 /* A use of a tile that is already placed. A direct one takes each lane in the same strip as its user. */
 typedef struct Read {
@@ -43,6 +26,19 @@ typedef struct Group {
     LIST(Read) reads;
     uint32_t ready; /* the first stage that could hold it */
 } Group;
+
+int nest_operations(const Plan *plan, const Stage *nest)
+{
+    int operations = 0;
+
+    for (uint32_t i = 0; i < nest->homed.count; i++) {
+        Op op = inst(plan->f, nest->homed.items[i])->op;
+        operations += op == OP_FAST_EXP2 || op == OP_GRADUAL_EXP2 ? 10
+                      : op == OP_DIV || op == OP_FAST_DIV         ? 4
+                                                                  : op_is(op, ELEMENTWISE);
+    }
+    return operations;
+}
 
 bool rises_by(const Plan *plan, Ref ref, const IndexMap *map, int bits, int64_t unit)
 {
@@ -81,7 +77,7 @@ int column_bit(const Plan *plan, const Buffer *buffer, const IndexMap *positions
     return row_bit;
 }
 
-static IndexMap inverse(const IndexMap *permutation, int bits)
+IndexMap invert_map(const IndexMap *permutation, int bits)
 {
     IndexMap map = map_identity(0);
 
@@ -95,23 +91,18 @@ static Stage *stage_at(const Planner *p, uint32_t index)
     return p->plan->stages.items[index];
 }
 
-static uint32_t add_stage(Planner *p, Stage stage)
+uint32_t append_stage(Planner *p, Stage stage)
 {
     PUSH(p->job, p->plan->stages, job_copy(p->job, &stage, sizeof stage));
     return p->plan->stages.count - 1;
 }
 
-static Buffer *add_buffer(Planner *p, Elem elem, int bits, IndexMap layout, uint32_t first)
+Buffer *add_buffer(Planner *p, Elem elem, int bits, IndexMap layout, uint32_t first)
 {
     Buffer buffer = {elem, bits, layout, first, first | 1};
 
     PUSH(p->job, p->plan->buffers, job_copy(p->job, &buffer, sizeof buffer));
     return p->plan->buffers.items[p->plan->buffers.count - 1];
-}
-
-static void touch(Buffer *buffer, uint32_t time)
-{
-    buffer->last = MAX(buffer->last, time);
 }
 
 /* Classifying */
@@ -128,7 +119,7 @@ static bool is_cheap(const Func *f, const Inst *in)
 {
     if (in->op == OP_DIV || in->op == OP_REM)
         return is_integer(in->elem) && inst(f, in->args[1])->op == OP_CONST;
-    return op_is(in->op, ELEMENTWISE) && (in->op < OP_SQRT || in->op > OP_FAST_EXP2);
+    return op_is(in->op, ELEMENTWISE) && (in->op < OP_SQRT || in->op > OP_GRADUAL_EXP2);
 }
 
 static void classify(Planner *p)
@@ -167,6 +158,23 @@ static void classify(Planner *p)
         for (uint32_t i = 0; i < inst(f, ref)->count; i++) {
             Notes *operand = &p->notes[inst(f, ref)->args[i]];
             operand->last_use = MAX(operand->last_use, use);
+        }
+    }
+}
+
+static void find_wanted_lanes(Planner *p)
+{
+    Placement *of = p->plan->of;
+    bool *is_used = NEW_ARRAY(p->job, bool, p->f->insts.count);
+
+    for (Ref ref = p->f->insts.count; --ref > 0;) {
+        const Inst *in = inst(p->f, ref);
+        for (uint32_t i = 0; i < in->count; i++) {
+            Ref operand = in->args[i], mask = op_is(in->op, ELEMENTWISE) ? of[ref].wanted_under : 0;
+            if (in->op == OP_STORE && i == ACCESS_VALUE)
+                mask = in->args[ACCESS_MASK];
+            of[operand].wanted_under = !is_used[operand] || of[operand].wanted_under == mask ? mask : 0;
+            is_used[operand] = true;
         }
     }
 }
@@ -312,7 +320,7 @@ static void add_read(Planner *p, uint32_t index, const Read *read)
     if (!source->buffer) {
         const Stage *home = stage_at(p, source->stage);
         source->buffer =
-            add_write(p, source->stage, read->ref, inst(p->f, read->ref)->elem, inverse(&home->order, home->bits));
+            add_write(p, source->stage, read->ref, inst(p->f, read->ref)->elem, invert_map(&home->order, home->bits));
     }
     IndexMap lanes = map_compose(&stage_at(p, index)->order, &read->map);
     IndexMap positions = map_compose(&lanes, &source->buffer->layout);
@@ -366,8 +374,8 @@ static uint32_t place(Planner *p, Ref ref, bool is_value, const IndexMap *wanted
                  (in->op != OP_SCAN || same_map(&order, &home->order)) &&
                  (!folded || !home->folded || folded == home->folded) && keeps_order(p, &group, index);
     if (!joins)
-        index =
-            add_stage(p, (Stage){.kind = STAGE_NEST, .bits = bits, .order = home && !has_order ? home->order : order});
+        index = append_stage(
+            p, (Stage){.kind = STAGE_NEST, .bits = bits, .order = home && !has_order ? home->order : order});
 
     Stage *nest = stage_at(p, index);
     nest->folded |= folded;
@@ -456,9 +464,7 @@ static void place_fold(Planner *p, Ref ref)
     }
 }
 
-/* A buffer that holds `ref` as `elem` in `layout`. A private one is written in this segment, and nothing that comes
- * after `here` reads it. */
-static Buffer *hold(Planner *p, Ref ref, Elem elem, IndexMap layout, bool is_private, Ref here)
+Buffer *hold_tile(Planner *p, Ref ref, Elem elem, IndexMap layout, bool is_private, Ref here)
 {
     Placement *placement = &p->plan->of[ref];
     bool may_share = elem == inst(p->f, ref)->elem && !(is_private && p->notes[ref].last_use > here);
@@ -467,7 +473,7 @@ static Buffer *hold(Planner *p, Ref ref, Elem elem, IndexMap layout, bool is_pri
     if (own && may_share && same_map(&own->layout, &layout) &&
         !(is_private && (own->is_slot || placement->stage <= p->segment)))
         return placement->buffer;
-    IndexMap order = inverse(&layout, lane_bits(p->f, ref));
+    IndexMap order = invert_map(&layout, lane_bits(p->f, ref));
     uint32_t index = place(p, ref, true, &order);
     Buffer *buffer = add_write(p, index, ref, elem, layout);
     if (may_share && !placement->buffer && !placement->is_inline && placement->stage == index)
@@ -475,37 +481,16 @@ static Buffer *hold(Planner *p, Ref ref, Elem elem, IndexMap layout, bool is_pri
     return buffer;
 }
 
-/* The right operand is packed in panels, each as wide as the micro-kernel and contiguous. */
-static void place_dot(Planner *p, Ref ref)
+int leading_bit(Planner *p, Ref ref)
 {
-    const Inst *in = inst(p->f, ref);
-    Shape right = inst(p->f, in->args[1])->shape;
-    int columns = right.bits[right.rank - 1], depth = right.bits[right.rank - 2];
-    int panel = MIN(columns, p->plan->panel_bits);
-    Elem given = inst(p->f, in->args[0])->elem;
-    bool is_paired = depth > 0 && panel >= p->plan->vector_bits &&
-                     (given == BF16 ? p->plan->pairs_bf16 : given == I8 && p->plan->pairs_i16);
-    Elem factor = !is_paired ? in->elem : given == I8 ? I16 : given;
-    Buffer *from[3] = {0};
+    Group group = gather(p, ref, lane_bits(p->f, ref), true);
+    const Stage *home = latest_home(p, &group);
+    IndexMap run;
 
-    for (int i = 0; i < 3; i++) {
-        IndexMap layout = map_identity(lane_bits(p->f, in->args[i]));
-        for (int bit = panel; i == 1 && bit < columns + depth; bit++)
-            layout.to[bit] = (int8_t)(bit < columns ? bit + depth : bit - columns + panel);
-        if (i < 2 || inst(p->f, in->args[i])->op != OP_CONST)
-            from[i] = hold(p, in->args[i], i < 2 ? factor : in->elem, layout, false, ref);
-    }
-    uint32_t index = add_stage(p, (Stage){.kind = STAGE_DOT, .ref = ref, .from = {from[0], from[1], from[2]}});
-    for (int i = 0; i < 3; i++)
-        if (from[i])
-            touch(from[i], 2 * index + (i < 2));
-    if (is_paired)
-        stage_at(p, index)->pairs = add_buffer(p, U32, depth - 1 + panel, map_identity(0), 2 * index);
-    int bits = lane_bits(p->f, ref);
-    if (!bits)
-        PUSH(p->job, stage_at(p, index)->scalars, ref);
-    p->plan->of[ref].stage = index;
-    stage_at(p, index)->to = p->plan->of[ref].buffer = add_buffer(p, in->elem, bits, map_identity(bits), 2 * index + 1);
+    for (uint32_t m = 0; m < group.members.count; m++)
+        if (contiguous_order(p, group.members.items[m], &run))
+            return run.to[0];
+    return home ? home->order.to[0] : 0;
 }
 
 /* Regions */
@@ -521,7 +506,7 @@ static void assign_slots(Planner *p, Ref here, Ref region, uint32_t count)
     for (uint32_t i = 0; i < count; i++) {
         int bits = lane_bits(f, values[i]);
         if (bits && !(is_loop(inst(f, region)->op) && values[i] == carried(region, i)))
-            sources[i] = hold(p, values[i], inst(f, values[i])->elem, map_identity(bits), true, here);
+            sources[i] = hold_tile(p, values[i], inst(f, values[i])->elem, map_identity(bits), true, here);
     }
     for (uint32_t i = 0; i < count; i++) {
         Buffer *source = sources[i], **slot = &p->plan->of[result(f, region, i)].buffer;
@@ -536,7 +521,7 @@ static void assign_slots(Planner *p, Ref here, Ref region, uint32_t count)
         if (!source->merged && (*slot)->last < first) {
             source->merged = *slot;
         } else {
-            first = 2 * add_stage(p, (Stage){.kind = STAGE_MOVE, .from = {source}, .to = *slot});
+            first = 2 * append_stage(p, (Stage){.kind = STAGE_MOVE, .from = {source}, .to = *slot});
             touch(source->merged ? source->merged : source, first + 1);
         }
         (*slot)->first = MIN((*slot)->first, first);
@@ -570,7 +555,7 @@ static void place_control(Planner *p, Ref ref)
     /* A barrier has no user to take the loads that are left. */
     for (uint32_t i = p->waiting.count; i-- > 0;)
         settle(p, p->waiting.items[i]);
-    p->plan->of[ref].stage = p->segment = add_stage(p, (Stage){.kind = STAGE_CONTROL, .ref = ref});
+    p->plan->of[ref].stage = p->segment = append_stage(p, (Stage){.kind = STAGE_CONTROL, .ref = ref});
 }
 
 static void place_scalar(Planner *p, Ref ref)
@@ -628,7 +613,7 @@ static void place_instruction(Planner *p, Ref ref)
         place_control(p, ref);
         return;
     case OP_GATHER:
-        placement->table = hold(p, in->args[0], in->elem, map_identity(lane_bits(f, in->args[0])), false, ref);
+        placement->table = hold_tile(p, in->args[0], in->elem, map_identity(lane_bits(f, in->args[0])), false, ref);
         if (is_tile)
             break;
         place(p, ref, false, NULL);
@@ -677,7 +662,8 @@ void make_plan(Plan *plan)
 
     plan->of = NEW_ARRAY(f->job, Placement, f->insts.count);
     classify(&p);
-    add_stage(&p, (Stage){.kind = STAGE_CONTROL});
+    find_wanted_lanes(&p);
+    append_stage(&p, (Stage){.kind = STAGE_CONTROL});
     for (Ref ref = 1; ref < f->insts.count; ref++)
         place_instruction(&p, ref);
     allocate_scratch(plan);

@@ -50,7 +50,8 @@ typedef struct Stage {
     LIST(Transposition) transpositions; /* made before it starts */
 
     const Buffer *from[3], *to; /* a DOT's operands, the last of them NULL if constant, or what is moved */
-    const Buffer *pairs;        /* where a DOT of 16-bit operands rearranges a panel */
+    const Buffer *panel;        /* where a DOT rearranges part of its right operand, if it must */
+    bool is_crosswise;          /* that operand is held in columns */
 } Stage;
 
 typedef struct Placement {
@@ -58,6 +59,7 @@ typedef struct Placement {
     bool is_free; /* inline, and reads no tile in step with the strips, so any of its lanes can be had at any time */
     bool varies;  /* between programs or rounds */
     bool is_gathered; /* depends on a tile that was loaded */
+    Ref wanted_under; /* if not 0, a mask outside which the tile's lanes make no difference */
     uint32_t stage;   /* that computes it */
     Buffer *buffer;
     Buffer *table; /* that a GATHER looks in */
@@ -83,12 +85,16 @@ void allocate_scratch(Plan *plan);
 /* Both take any two instructions. */
 bool must_keep_order(const Plan *plan, Ref a, Ref b);
 bool may_share_nest(const Plan *plan, Ref a, Ref b);
+/* If the access is to a CpuSum, its element type; otherwise VOID. */
+Elem summed_elem(const Plan *plan, Ref access);
 
 static inline int nest_lanes(const Plan *plan, const Stage *nest)
 {
     return MIN(nest->bits, plan->vector_bits);
 }
 
+/* Roughly the instructions of arithmetic in one strip. */
+int nest_operations(const Plan *plan, const Stage *nest);
 /* Whether `ref` rises by `unit` from each lane to the next, over the lowest `bits` bits of an index that `map` takes to
  * its own. */
 bool rises_by(const Plan *plan, Ref ref, const IndexMap *map, int bits, int64_t unit);

@@ -74,8 +74,7 @@ Value index_of(Emitter *e, const IndexMap *map)
     return index;
 }
 
-/* What each lane adds to index_of. Returns the bits that the lanes decide. */
-static uint32_t lane_offsets(const Emitter *e, const IndexMap *map, uint32_t *offsets)
+uint32_t lane_offsets(const Emitter *e, const IndexMap *map, uint32_t *offsets)
 {
     uint32_t in_use = (uint32_t)low_mask(e->nest.lanes), decided = map_index(map, in_use) ^ map->flip;
 

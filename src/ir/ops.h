@@ -14,7 +14,8 @@
  *   a shift count is read as unsigned, and from the width up shifts everything out
  *   a float becomes an integer by truncating and saturating, and NaN becomes 0
  *   floats round to nearest even, keep subnormals, and are never contracted by a back end
- * The FAST ops are for f32. They may be 2 ulp off, and their square roots and EXP2 may flush subnormals. */
+ * The FAST ops are for f32. They may be 2 ulp off, and their square roots and EXP2 may flush subnormals. So may a DOT
+ * of bf16 or 8-bit floats, in its operands and its sums. */
 #pragma once
 
 #include <stdbool.h>

@@ -133,15 +133,6 @@ static Ref compute_narrow(Rewrite *rw, Ref ref)
     return convert(rw, ir_build(f, in), elem);
 }
 
-/* A subnormal result is computed 2^24 too large, so that it is kept. */
-static Ref gradual_exp2(Func *f, Ref x)
-{
-    Ref is_tiny = ir_with(f, OP_LT, x, 1 - F32_BIAS);
-    Ref power = ir_unary(f, OP_FAST_EXP2, ir_select(f, is_tiny, ir_with(f, OP_ADD, x, 24), x));
-
-    return ir_select(f, is_tiny, ir_binary(f, OP_MUL, power, ir_real_like(f, x, 0x1p-24)), power);
-}
-
 /* Hopper's tensor cores take 8-bit floats, from 64 x 8 x 32 on. */
 static bool multiplies_bytes(const Rewrite *rw, const Inst *dot)
 {
@@ -153,19 +144,27 @@ static bool multiplies_bytes(const Rewrite *rw, const Inst *dot)
            dot->shape.bits[1] >= 3 && left.bits[1] >= 5;
 }
 
+/* Processors multiply bf16 and not f16. The upper half of the f32 is exact. */
+static Ref widen_factor(Rewrite *rw, Ref x)
+{
+    Func *f = rw->to;
+
+    if (((const GpuTarget *)rw->state)->capability)
+        return convert(rw, x, F16);
+    return ir_bitcast(f, ir_cast(f, ir_with(f, OP_SHR, ir_bitcast(f, convert(rw, x, F32), U32), 16), U16), BF16);
+}
+
 static Ref visit(Rewrite *rw, Ref ref)
 {
     Inst *in = &rw->from->insts.items[ref];
     Elem operand = in->count ? inst(rw->from, in->args[0])->elem : VOID;
 
-    if (in->op == OP_GRADUAL_EXP2 && !((const GpuTarget *)rw->state)->capability)
-        return gradual_exp2(rw->to, new_arg(rw, ref, 0));
     if (in->op == OP_CAST)
         return convert(rw, new_arg(rw, ref, 0), in->elem);
     if (op_is(in->op, ELEMENTWISE) && in->op != OP_BITCAST && is_narrow_float(operand))
         return compute_narrow(rw, ref);
     if (in->op == OP_DOT && is_float(operand) && elem_width(operand) == 8 && !multiplies_bytes(rw, in))
-        return ir_dot(rw->to, convert(rw, new_arg(rw, ref, 0), F16), convert(rw, new_arg(rw, ref, 1), F16),
+        return ir_dot(rw->to, widen_factor(rw, new_arg(rw, ref, 0)), widen_factor(rw, new_arg(rw, ref, 1)),
                       new_arg(rw, ref, 2), in->precision);
     if (is_fold(in->op))
         in->fold.combiner = rewrite(legalize(in->fold.combiner, rw->state), &(Pass){0}, NULL);

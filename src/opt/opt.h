@@ -3,10 +3,10 @@
 
 #include "ir/ir.h"
 
-/* What the passes know of the device and the grid. All zero for the CPU. */
+/* What the passes know of the device and the grid. For the CPU, all but spare_program_bits is zero. */
 typedef struct GpuTarget {
     int capability;             /* 90 for sm_90 */
-    uint8_t spare_program_bits; /* 2^this many programs along axis 0 can become one and still fill the GPU */
+    uint8_t spare_program_bits; /* 2^this many programs along axis 0 can become one and still fill the device */
     bool is_grid_aligned;       /* and 16 divides the length of that axis */
     uint8_t few_program_bits;   /* if not 0, there are at most 2^this many in all */
 } GpuTarget;
@@ -19,7 +19,6 @@ typedef struct GpuTarget {
  *     are cast to and from f32 alone. DOT has 8-bit floats only for sm_90. From sm_90 on, f32 is also cast to
  *     8-bit floats, and e4m3 to f16. Floats are cast to and from integers of 32 and 64 bits alone.
  *   - A tile of pointers or integers that a loop advances by a scalar is an invariant tile plus a carried scalar.
- *   - GRADUAL_EXP2 is left for GPUs alone.
  *   - Offsets into large storage are 64 bits wide. */
 Func *optimize(const Func *f, const eft_options *options, const GpuTarget *target);
 

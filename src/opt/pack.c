@@ -4,13 +4,17 @@
  * A region that the programs may take different ways through is flattened: all its arms run, each under a mask of the
  * programs that are in it, and its slots become selects. That is safe because pure ops never trap and masked lanes
  * touch nothing. Other regions stay, and a kernel in which a loop would have to be flattened is left alone. */
+#include "opt/affine.h"
 #include "opt/opt.h"
 #include "opt/rewrite.h"
 
 enum {
     PACKED_LANE_BITS = 10, /* what a packed program's largest tile grows to */
     LOOPING_LANE_BITS = 7, /* or with loops, where each lane may need a cache line of its own throughout */
-    STEADY_PACK_BITS = 4
+    STEADY_PACK_BITS = 4,
+    CPU_VECTOR_BITS = 4,
+    CPU_LANE_BITS = 15, /* as PACKED_LANE_BITS, for tiles that fill a vector already */
+    CPU_LONG_RUN = 2048 /* bytes */
 };
 
 typedef struct Packing {
@@ -295,14 +299,46 @@ static bool can_pack(const Inst *in)
            is_fold(in->op) || is_jump(in->op);
 }
 
+/* How many accesses move along memory in short runs. Sets `is_checked` if all have their bounds checked. */
+static int count_short_runs(const Func *f, bool *is_checked)
+{
+    const Affine *facts = analyze(f);
+    const bool *is_live = find_live(f);
+    int count = 0;
+
+    *is_checked = true;
+    for (Ref ref = 1; ref < f->insts.count; ref++) {
+        const Inst *in = inst(f, ref);
+        if (!is_access(in->op) || !is_live[ref])
+            continue;
+        Ref pointer = in->args[ACCESS_POINTER];
+        int size = elem_size(inst(f, in->args[ACCESS_VALUE])->elem), bits = lane_bits(f, pointer);
+        int length = find_run(f, facts, pointer, size).length;
+        *is_checked &= facts[pointer].param != NO_PARAM && f->params.items[facts[pointer].param].has_extent;
+        count += length < CPU_VECTOR_BITS || (length < bits && size << length < CPU_LONG_RUN);
+    }
+    return count;
+}
+
+/* A CPU starts programs for next to nothing. It gains only where neighbours join up in memory: into whole vectors, or
+ * into rows that its prefetchers can follow. A fault must name the true program, which takes a checked access. */
+static bool helps_cpu(const Func *f, const Func *packed)
+{
+    bool is_checked;
+    int after = count_short_runs(packed, &is_checked);
+
+    return is_checked && 2 * after < count_short_runs(f, &is_checked);
+}
+
 /* Packing changes the order in which floats are folded, and a program's result must not depend on how many others are
  * launched. So such a kernel is packed alike for every grid, which pays only if it is short. */
 const Func *pack_programs(const Func *f, const GpuTarget *target)
 {
     int largest = 0;
     bool folds_floats = false, has_loops = false;
+    bool is_cpu = !target->capability;
 
-    if (!target->capability || programs_communicate(f))
+    if ((is_cpu && !target->spare_program_bits) || programs_communicate(f))
         return f;
     for (Ref ref = 1; ref < f->insts.count; ref++) {
         const Inst *in = inst(f, ref);
@@ -313,10 +349,11 @@ const Func *pack_programs(const Func *f, const GpuTarget *target)
         folds_floats |= in->op == OP_RESULT && !is_slot(f, ref) && is_float(in->elem);
     }
 
-    int limit = !folds_floats ? target->spare_program_bits : has_loops ? 0 : STEADY_PACK_BITS;
-    Packing p = {MIN(limit, (has_loops ? LOOPING_LANE_BITS : PACKED_LANE_BITS) - largest),
-                 NEW_ARRAY(f->job, bool, f->insts.count), NEW_ARRAY(f->job, bool, f->insts.count),
-                 NEW_ARRAY(f->job, Ref, f->insts.count), NEW_ARRAY(f->job, Ref, f->insts.count)};
+    int limit = !folds_floats ? target->spare_program_bits : has_loops || is_cpu ? 0 : STEADY_PACK_BITS;
+    int room = is_cpu && largest >= CPU_VECTOR_BITS ? CPU_LANE_BITS : has_loops ? LOOPING_LANE_BITS : PACKED_LANE_BITS;
+    Packing p = {MIN(limit, room - largest), NEW_ARRAY(f->job, bool, f->insts.count),
+                 NEW_ARRAY(f->job, bool, f->insts.count), NEW_ARRAY(f->job, Ref, f->insts.count),
+                 NEW_ARRAY(f->job, Ref, f->insts.count)};
     if (p.bits <= 0)
         return f;
     find_parents(f, p.parent);
@@ -325,5 +362,6 @@ const Func *pack_programs(const Func *f, const GpuTarget *target)
     for (Ref ref = 1; ref < f->insts.count; ref++)
         if (is_loop(inst(f, ref)->op) && p.is_flat[ref])
             return f;
-    return build(&p, f, !folds_floats && target->is_grid_aligned);
+    const Func *packed = build(&p, f, !folds_floats && target->is_grid_aligned);
+    return is_cpu && !helps_cpu(f, packed) ? f : packed;
 }

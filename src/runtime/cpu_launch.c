@@ -3,6 +3,7 @@
  * The code generator's estimate decides, unless the kernel has loops of unknown length. Then the time of its last
  * launch does, scaled up by as much as its integer arguments have grown, and a launch that was expected to be quick
  * keeps an eye on the clock. Both err towards the pool, where a mistake costs only microseconds. */
+#include "runtime/cpu_sums.h"
 #include "runtime/guard.h"
 #include "runtime/host_stream.h"
 #include "runtime/kernel.h"
@@ -24,16 +25,18 @@ enum {
 typedef struct CpuLaunch {
     eft_variant *variant;
     const CpuArgument *values;
-    int grid[3];
+    int grid[4]; /* see CpuEntry */
     int64_t programs;
     int64_t first; /* those before it ran before the pool was called in */
     _Atomic int64_t nanoseconds;
     atomic_int has_failed;
     Interruptible interruptible;
+    int shares; /* that the programs are cut into, if each is to have sums of its own */
 } CpuLaunch;
 
 typedef struct Chunk {
     const CpuLaunch *launch;
+    const CpuArgument *values;
     int64_t first, last;
     void *scratch;
     CpuFault fault;
@@ -70,7 +73,7 @@ static eft_status report_fault(const Chunk *chunk, uint64_t address)
                         address);
 
     const SlotUse *use = &variant->family->uses[site->slot];
-    const CpuArgument *pointer = &chunk->launch->values[site->slot];
+    const CpuArgument *pointer = &chunk->values[site->slot];
     int64_t index = element_index(address, pointer, use->pointee);
     int64_t lowest = element_index(pointer->begin + elem_size(use->pointee) - 1, pointer, use->pointee);
     int64_t highest = element_index(pointer->end, pointer, use->pointee) - 1;
@@ -95,14 +98,15 @@ static void enter(void *argument)
     Chunk *chunk = argument;
     const CpuLaunch *launch = chunk->launch;
 
-    chunk->failed_check = launch->variant->cpu.entry(launch->values, launch->grid, chunk->first, chunk->last,
+    chunk->failed_check = launch->variant->cpu.entry(chunk->values, launch->grid, chunk->first, chunk->last,
                                                      chunk->scratch, &chunk->fault);
 }
 
-static eft_status run_programs(const CpuLaunch *launch, int64_t first, int64_t last)
+static eft_status run_programs(const CpuLaunch *launch, const CpuArgument *values, int64_t first, int64_t last)
 {
     size_t scratch_size = launch->variant->cpu.scratch_size;
-    Chunk chunk = {launch, first, last, .fault = {.site = -1, .has_failed = &launch->has_failed}};
+    Chunk chunk = {launch, values, first, last,
+                   .fault = {.site = -1, .has_failed = &launch->has_failed, .has_own_sums = values != launch->values}};
     void *address;
 
     if (scratch_size && !(chunk.scratch = thread_scratch(scratch_size)))
@@ -113,17 +117,50 @@ static eft_status run_programs(const CpuLaunch *launch, int64_t first, int64_t l
     return chunk.failed_check ? report_fault(&chunk, chunk.fault.address) : EFT_OK;
 }
 
-static eft_status run_on_pool(void *context, int64_t first, int64_t last)
+static eft_status run_timed(CpuLaunch *launch, const CpuArgument *values, int64_t first, int64_t last)
 {
-    CpuLaunch *launch = context;
     bool is_timed = launch->variant->cpu.has_unknown_loops;
     int64_t start = is_timed ? monotonic_nanoseconds() : 0;
 
-    eft_status status = run_programs(launch, launch->first + first, launch->first + last);
+    eft_status status = run_programs(launch, values, launch->first + first, launch->first + last);
     if (status != EFT_OK)
         launch->has_failed = true;
     if (is_timed)
         launch->nanoseconds += monotonic_nanoseconds() - start;
+    return status;
+}
+
+static eft_status run_on_pool(void *context, int64_t first, int64_t last)
+{
+    CpuLaunch *launch = context;
+
+    return run_timed(launch, launch->values, first, last);
+}
+
+typedef struct Closing {
+    const CpuLaunch *launch;
+    const CpuArgument *own;
+} Closing;
+
+static void close_own(void *argument)
+{
+    const Closing *closing = argument;
+
+    close_sums(&closing->launch->variant->cpu, closing->launch->values, closing->own);
+}
+
+static eft_status run_shares(void *context, int64_t first, int64_t last)
+{
+    CpuLaunch *launch = context;
+    const eft_variant *variant = launch->variant;
+    int64_t count = launch->programs - launch->first, each = (count - 1) / launch->shares + 1;
+    CpuArgument *own = open_sums(&variant->cpu, launch->values, variant->family->count);
+    eft_status status = run_timed(launch, own ?: launch->values, MIN(first * each, count), MIN(last * each, count));
+    void *address;
+
+    if (own && !run_guarded(close_own, &(Closing){launch, own}, &address))
+        status = report_fault(&(Chunk){launch, .fault = {.site = -1}}, (uintptr_t)address);
+    free(own);
     return status;
 }
 
@@ -137,7 +174,9 @@ static eft_status run_rest(CpuLaunch *launch, const eft_host *host, double cost)
     if (cpu->in_order && cpu->has_unknown_loops)
         grain = 1;
     void *paused = pause_host(host);
-    eft_status status = pool_run(run_on_pool, launch, count, grain, cpu->in_order);
+    launch->shares = cpu->sum_count ? summing_threads(cpu, launch->values, count) : 0;
+    eft_status status = launch->shares ? pool_run(run_shares, launch, launch->shares, 1, false)
+                                       : pool_run(run_on_pool, launch, count, grain, cpu->in_order);
     /* Before resuming, since a launch that shares the code may be waiting for it with the host's lock held. */
     status = end_interruptible(&launch->interruptible, status);
     resume_host(host, paused);
@@ -165,7 +204,7 @@ static eft_status run_while_quick(CpuLaunch *launch)
 
     for (int64_t batch = 1; launch->first < launch->programs && elapsed < QUICK_NANOSECONDS; batch *= BATCH_GROWTH) {
         int64_t last = launch->first + MIN(batch, launch->programs - launch->first);
-        TRY(run_programs(launch, launch->first, last));
+        TRY(run_programs(launch, launch->values, launch->first, last));
         launch->first = last;
         elapsed = monotonic_nanoseconds() - start;
     }
@@ -198,7 +237,7 @@ static eft_status run_launch(CpuLaunch *launch, const eft_host *host)
     const CpuVariant *cpu = &launch->variant->cpu;
 
     if (!cpu->has_unknown_loops && cpu->cost * (double)launch->programs <= QUICK_NANOSECONDS)
-        return run_programs(launch, 0, launch->programs);
+        return run_programs(launch, launch->values, 0, launch->programs);
     begin_interruptible(&launch->interruptible, cpu->native);
     eft_status status =
         cpu->has_unknown_loops ? run_with_unknown_loops(launch, host) : run_rest(launch, host, cpu->cost);
@@ -223,8 +262,13 @@ static eft_status run_queued(void *argument)
 eft_status launch_on_cpu(eft_variant *variant, const eft_host *host, const Binding *binding, int64_t programs)
 {
     const eft_launch_config *config = binding->config;
-    CpuLaunch launch = {variant, binding->values, {config->grid[0], config->grid[1], config->grid[2]}, programs};
+    CpuLaunch launch = {
+        variant, binding->values, {config->grid[0], config->grid[1], config->grid[2], config->grid[0]}, programs};
 
+    if (variant->cpu.pack_bits) {
+        launch.grid[0] = ((launch.grid[0] - 1) >> variant->cpu.pack_bits) + 1;
+        launch.programs = launch.grid[0] * config->grid[1] * config->grid[2];
+    }
     if (!config->stream)
         return run_launch(&launch, host);
 

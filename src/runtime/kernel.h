@@ -159,6 +159,10 @@ typedef struct CpuVariant {
     size_t scratch_size;
     const FaultSite *sites;
     size_t site_count;
+    const CpuSum *sums;
+    size_t sum_count;
+    double additions;
+    int pack_bits; /* as in Func */
     bool in_order, has_unknown_loops;
     _Atomic double cost;  /* of one program, in nanoseconds; with unknown loops, as last measured */
     atomic_int magnitude; /* of the integer arguments, at that measurement */

@@ -6,12 +6,24 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_GPU_GRID_YZ = 65535, FULL_GPU_PROGRAMS = 512, MAX_STACK_BYTES = 32 << 10 };
+enum { MAX_GPU_GRID_YZ = 65535, FULL_GPU_PROGRAMS = 512, FULL_CPU_PROGRAMS = 256, MAX_STACK_BYTES = 32 << 10 };
 
-/* In a few classes, since each may be another variant. */
+static int spare_bits(const eft_launch_config *config, int64_t fills)
+{
+    return MIN(bit_length(fills), bit_length(config->grid[0])) - 1;
+}
+
+/* These two give a few classes, since each may be another variant. */
+static GpuTarget describe_cpu(const eft_launch_config *config, int64_t programs)
+{
+    int spare = spare_bits(config, programs / FULL_CPU_PROGRAMS);
+
+    return (GpuTarget){.spare_program_bits = spare >= 10 ? 10 : spare >= 4 ? 4 : 0};
+}
+
 static GpuTarget describe_target(const eft_launch_config *config, int64_t programs)
 {
-    int spare = MIN(bit_length(programs / FULL_GPU_PROGRAMS), bit_length(config->grid[0])) - 1;
+    int spare = spare_bits(config, programs / FULL_GPU_PROGRAMS);
     GpuTarget target = {config->options.capability ?: config->device->info.capability};
 
     target.spare_program_bits = spare >= 10 ? 10 : spare >= 6 ? 6 : spare >= 3 ? 3 : 0;
@@ -42,8 +54,7 @@ static eft_status check_grid(const Interface *interface, Binding *binding, int64
                         ", which is over 2^63 programs",
                         interface->name, grid[0], grid[1], grid[2]);
     binding->has_small_grid = grid[0] <= SMALL_GRID && grid[1] <= SMALL_GRID && grid[2] <= SMALL_GRID;
-    if (is_gpu)
-        binding->target = describe_target(binding->config, *programs);
+    binding->target = is_gpu ? describe_target(binding->config, *programs) : describe_cpu(binding->config, *programs);
     return EFT_OK;
 }
 

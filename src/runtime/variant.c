@@ -141,6 +141,10 @@ static void generate_for_cpu(Compilation *c, eft_variant *variant, const Func *f
                                 .scratch_size = code.scratch_size,
                                 .sites = sites,
                                 .site_count = code.site_count,
+                                .sums = keep(job, &c->kept, code.sums, code.sum_count * sizeof *code.sums),
+                                .sum_count = code.sum_count,
+                                .additions = code.additions,
+                                .pack_bits = f->pack_bits,
                                 .in_order = programs_communicate(f),
                                 .has_unknown_loops = code.has_unknown_loops,
                                 .cost = MAX(code.cost, 1)};

@@ -14,9 +14,11 @@ typedef struct CpuFault {
     volatile int program[3];
     unsigned long long address;
     const _Atomic int *has_failed; /* on any thread. Programs that wait for others give up then, and return 0. */
+    int has_own_sums;              /* no other thread can reach the arguments that are CpuSums */
 } CpuFault;
 
-/* Runs the programs from `first` up to `last`, counted with axis 0 fastest. Returns 0, or 1 at a failed check. */
+/* Runs the programs from `first` up to `last`, counted with axis 0 fastest. Returns 0, or 1 at a failed check.
+ * If programs are packed, the grid counts the packs, and its fourth number is the true length of axis 0. */
 typedef int CpuEntry(const CpuArgument *arguments, const int *grid, long long first, long long last, void *scratch,
                      CpuFault *fault);
 

@@ -28,6 +28,9 @@ INLINE vi32 join_halves(hi32 low, hi32 high)
 
 #define vselect_32(mask, a, b) ((__typeof__(a))__builtin_ia32_blendvps256((vf32)(b), (vf32)(a), (vf32)(mask)))
 
+/* Lane i moves up to i + count. */
+#define vrotate_32(x, count) INSTRUCTION_2(__typeof__(x), "vpermd", ((vu32){0, 1, 2, 3, 4, 5, 6, 7} - (count)), x)
+
 #define vfma_f32(a, b, c) __builtin_ia32_vfmaddps256(a, b, c)
 
 #define vfma_f64(a, b, c) __builtin_ia32_vfmaddpd256(a, b, c)

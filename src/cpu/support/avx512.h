@@ -55,6 +55,15 @@ INLINE vi32 join_halves(hi32 low, hi32 high)
 
 #define vselect_64(mask, a, b) BLEND("vpblendmq", mask, a, b)
 
+/* Lane i moves up to i + count. */
+#define ROTATE(name, type, x, count) \
+    INSTRUCTION_2(__typeof__(x), name, \
+                  ((v##type){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} - (type)(count)), x)
+
+#define vrotate_16(x, count) ROTATE("vpermw", u16, x, count)
+
+#define vrotate_32(x, count) ROTATE("vpermd", u32, x, count)
+
 #define vfma_f32(a, b, c) __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)
 
 #define vfma_f64(a, b, c) __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4)
@@ -80,6 +89,8 @@ INLINE vf32 vfast_exp2_f32(vf32 x)
     vf32 fraction = INSTRUCTION_1(vf32, "vreduceps $8,", x), power = exp2_of_fraction(fraction);
     return INSTRUCTION_2(vf32, "vscalefps", power, x - fraction);
 }
+
+#define vgradual_exp2_f32(x) vfast_exp2_f32(x)
 
 #define vu8_to_u32(x) INSTRUCTION_1(vu32, "vpmovzxbd", x)
 

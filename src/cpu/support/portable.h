@@ -215,36 +215,51 @@ INLINE vf32 vfast_exp2_f32(vf32 x)
     return vselect_32(x < 128, (vf32)(scaled & (x >= -126)), x + __builtin_inff());
 }
 
+/* The power of two is applied in two halves, so that only the second product can underflow or overflow. */
+INLINE vf32 vgradual_exp2_f32(vf32 x)
+{
+    vf32 shifted = x + 0x1.8p23f;
+    vu32 half = (vu32)shifted >> 1 << 23, rest = ((vu32)shifted << 23) - half;
+    vf32 scaled = (vf32)((vu32)exp2_of_fraction(x - (shifted - 0x1.8p23f)) + half) * (vf32)(rest + (127 << 23));
+    return vselect_32(x < 128, (vf32)((vi32)scaled & (x >= -160)), x + __builtin_inff());
+}
+
 /* Each round interleaves the upper half of the rows with the lower, which rotates the bits of a row and column number
  * by one place. */
-#define TRANSPOSE(width, to, from, stride, count) \
-    for (i64 band = 0; band < (count); band += LANES * (stride)) \
-        for (i64 corner = band; corner < band + (stride); corner += LANES) { \
-            vu##width rows[LANES], next[LANES]; \
-            _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) rows[row] = \
-                AT(vu##width, (const u##width *)(from) + corner + row * (stride)); \
-            for (int size = 1; size < LANES; size *= 2) { \
-                _Pragma("GCC unroll 8") for (int row = 0; row < LANES / 2; row++) \
-                { \
-                    next[2 * row] = INTERLEAVE(vi##width, rows[row], rows[row + LANES / 2], 0); \
-                    next[2 * row + 1] = INTERLEAVE(vi##width, rows[row], rows[row + LANES / 2], LANES / 2); \
-                } \
-                _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) rows[row] = next[row]; \
-            } \
-            _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) \
-                AT(vu##width, (u##width *)(to) + corner + row * (stride)) = rows[row]; \
-        }
+#define TRANSPOSE(width, to, from, to_stride, from_stride) \
+    vu##width rows[LANES], next[LANES]; \
+    _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) rows[row] = \
+        AT(vu##width, (const u##width *)(from) + row * (from_stride)); \
+    for (int size = 1; size < LANES; size *= 2) { \
+        _Pragma("GCC unroll 8") for (int row = 0; row < LANES / 2; row++) \
+        { \
+            next[2 * row] = INTERLEAVE(vi##width, rows[row], rows[row + LANES / 2], 0); \
+            next[2 * row + 1] = INTERLEAVE(vi##width, rows[row], rows[row + LANES / 2], LANES / 2); \
+        } \
+        _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) rows[row] = next[row]; \
+    } \
+    _Pragma("GCC unroll 16") for (int row = 0; row < LANES; row++) \
+        AT(vu##width, (u##width *)(to) + row * (to_stride)) = rows[row]
 
 #define INTERLEAVE(index, a, b, start) SHUFFLE(index, a, b, PAIRS(start))
 
 #define PAIRS(start) (start), (start) + LANES, (start) + 1, (start) + 1 + LANES
 
-/* These transpose every square of LANES rows, `stride` apart, among `count` elements. */
-OUTLINED void transpose_8(void *to, const void *from, i64 stride, i64 count){TRANSPOSE(8, to, from, stride, count)}
+/* These transpose one square of LANES rows. */
+OUTLINED void transpose_8(void *to, const void *from, i64 to_stride, i64 from_stride)
+{
+    TRANSPOSE(8, to, from, to_stride, from_stride);
+}
 
-OUTLINED void transpose_16(void *to, const void *from, i64 stride, i64 count){TRANSPOSE(16, to, from, stride, count)}
+OUTLINED void transpose_16(void *to, const void *from, i64 to_stride, i64 from_stride)
+{
+    TRANSPOSE(16, to, from, to_stride, from_stride);
+}
 
-OUTLINED void transpose_32(void *to, const void *from, i64 stride, i64 count){TRANSPOSE(32, to, from, stride, count)}
+OUTLINED void transpose_32(void *to, const void *from, i64 to_stride, i64 from_stride)
+{
+    TRANSPOSE(32, to, from, to_stride, from_stride);
+}
 
 /* Inline, because a call would drive the loop's vectors out of their registers. */
 INLINE void copy_lanes(void *to, const void *from, u32 lanes, u64 size)
@@ -320,21 +335,32 @@ int FLUSH(void *) __asm__("fflush");
     if (IS_OUTSIDE(storage, at, LANES * (size))) { \
         u32 lanes_ = mask_bits(mask); \
         if (lanes_ && (at + __builtin_ctz(lanes_) * (size)-storage.begin >= storage.end - storage.begin || \
-                       at + (32 - __builtin_clz(lanes_)) * (size) > storage.end)) \
-            FAIL(number, first_outside(storage, at, size, lanes_)) \
+                       at + (32 - __builtin_clz(lanes_)) * (size) > storage.end)) { \
+            u64 lane = first_outside(storage, at, size, lanes_); \
+            FAIL(number, at + lane * (size)) \
+        } \
     }
 
 COLD u64 first_outside(Storage storage, u64 address, u64 size, u32 lanes)
 {
-    for (; lanes > 1 && !(lanes & 1 && IS_OUTSIDE(storage, address, size)); lanes >>= 1)
-        address += size;
-    return address;
+    u64 lane = 0;
+    for (; lanes > 1 && !(lanes & 1 && IS_OUTSIDE(storage, address + lane * size, size)); lanes >>= 1)
+        lane++;
+    return lane;
 }
 
-/* Of the first `lanes` elements from `address`, how many in a row are inside the storage. */
-INLINE i64 lanes_inside(i64 lanes, Storage storage, u64 address, u64 size)
+/* A load that all the programs share has no axis for them, so any that was launched will do. */
+#define UNPACK(bits, program) (id0 = (id0 << (bits)) + (program), id0 = id0 < grid[3] ? id0 : grid[3] - 1)
+
+/* Of the first `lanes` elements of a row, how many in a run are inside the storage. A row that is well inside costs
+ * one comparison, and the empty assembly keeps the rest off its path. */
+INLINE i64 lanes_inside(i64 lanes, Storage storage, u64 row, u64 size, u64 row_size)
 {
-    u64 room = IS_OUTSIDE(storage, address, 0) ? 0 : (storage.end - address) / size;
+    u64 extent = storage.end - storage.begin;
+    if (__builtin_expect(row - storage.begin < (extent < row_size ? 0 : extent - row_size), 1))
+        return lanes;
+    __asm__ volatile("");
+    u64 room = row - storage.begin > extent ? 0 : (storage.end - row) / size;
     return room < (u64)lanes ? (i64)room : lanes;
 }
 
@@ -343,6 +369,12 @@ INLINE i64 lanes_below(i64 lanes, i64 start, i64 limit)
 {
     u64 room = start < limit ? (u64)limit - (u64)start : 0;
     return room < (u64)lanes ? (i64)room : lanes;
+}
+
+/* From which of them on none is below `limit`, or equal if that passes. Past `highest` they would wrap round. */
+INLINE i64 lanes_passing(i64 lanes, i64 start, i64 limit, int equal_passes, i64 highest)
+{
+    return start > highest - lanes ? lanes : lanes_below(lanes - equal_passes, start, limit) + equal_passes;
 }
 
 /* Tiles usually move by the same distance each time. `history` is the last address, the last distance, and the last
@@ -357,6 +389,18 @@ INLINE u64 next_step(u64 *history, u64 address)
 }
 
 #define PREFETCH(cache, address) __builtin_prefetch((const void *)(address), 0, 4 - (cache))
+
+/* Called `turns` times, this asks for a tile's lines, a few at a time. All the counts are powers of two. */
+#define PREFETCH_ROWS(start, stride, row_lines, lines, turn, turns) \
+    ({ \
+        enum { each_ = (lines) / (turns) > 4 ? (lines) / (turns) : 4, period_ = (i64)(turns)*each_ / (lines) }; \
+        if ((u64)(turn) % period_ == 0) { \
+            u64 line_ = (u64)(turn) / period_ * each_; \
+            u64 row_ = (start) + line_ / (row_lines) * (stride) + line_ % (row_lines)*64; \
+            _Pragma("GCC unroll 4") for (u64 at_ = 0; at_ < each_; at_++) \
+                PREFETCH(2, row_ + at_ / (row_lines) * (stride) + at_ % (row_lines)*64); \
+        } \
+    })
 
 /* The empty assembly keeps accesses on their own side of the announcement. */
 #define ANNOUNCE(number) \

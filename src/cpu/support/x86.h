@@ -97,21 +97,14 @@ INLINE int is_too_large_to_cache(Storage storage, const int *grid, int tile_size
 #define STREAM(address, vector) \
     __asm__ volatile("vmovntps %1, %0" : "=m"(AT(__typeof__(vector), address)) : "v"(vector))
 
-/* Streams whole vectors if `unit` is 64, pieces of them if it is 16, and otherwise stores as usual. */
-#define STREAM_IF(unit, address, vector) \
-    ({ \
-        VECTOR(Piece, u32, 4); \
-        __auto_type streamed_ = vector; \
-        if (!unit) { \
-            AT(__typeof__(streamed_), address) = streamed_; \
-        } else if (unit == 64) { \
-            STREAM(address, streamed_); \
-        } else { \
-            __auto_type copy_ = streamed_; \
-            for (u64 piece_ = 0; piece_ < sizeof copy_ / 16; piece_++) \
-                STREAM(address + 16 * piece_, ((Piece *)&copy_)[piece_]); \
-        } \
-    })
+/* `after` is 0, or the address that follows the tail's lanes. `store` writes the lanes `low_` at `at_`. */
+#define FLUSH_TAIL(tail, after, store) \
+    if (after) { \
+        const u64 at_ = after & -sizeof tail; \
+        const vmask low_ = mask_of_bits((1U << (after - at_) * LANES / sizeof tail) - 1); \
+        store; \
+        after = 0; \
+    }
 
 /* Streaming stores are not ordered with others until this. */
 #define finish_streams() __asm__ volatile("sfence" ::: "memory")
