@@ -163,10 +163,10 @@ def test_facts_select_variants():
         found = [id(kernel.warmup(array, value, grid=(programs,))) for array, value, programs in launches]
         return [found.index(variant) for variant in found]
 
-    launches = [(out, 2, 1), (out[4:], 7, 2**19), (out, 1, 1), (out, 16, 1), (out, 0, 1), (out[1:], 2, 1)]
+    launches = [(out, 2, 1), (out[4:], 7, 2**11), (out, 1, 1), (out, 16, 1), (out, 0, 1), (out[1:], 2, 1)]
     launches += [(out, 2, 2**19 + 1), (out, 2**40 + 1, 1), (out, 0.5, 1), (out, 1.0, 1), (out[:0], 2, 0)]
-    launches += [(out, -7, 1), (out, 2**30 + 1, 1)]
-    assert classes(put, launches) == [0, 0, 2, 3, 3, 5, 6, 7, 8, 8, 0, 11, 11]
+    launches += [(out, -7, 1), (out, 2**30 + 1, 1), (out, 2, 2**19), (out, 2, 2**18)]
+    assert classes(put, launches) == [0, 0, 2, 3, 3, 5, 6, 7, 8, 8, 0, 11, 11, 13, 13]
     assert classes(eft.jit(put.fn, do_not_specialize=["out", "value"]), launches[:6]) == [0] * 6
     assert classes(eft.jit(put.fn, do_not_specialize_on_alignment=[1]), launches[:6]) == [0, 0, 2, 0, 0, 5]
 

@@ -6,7 +6,13 @@
     (start), (start) + 16, (start) + 1, (start) + 17, (start) + 2, (start) + 18, (start) + 3, (start) + 19, \
         (start) + 4, (start) + 20, (start) + 5, (start) + 21, (start) + 6, (start) + 22, (start) + 7, (start) + 23
 
-#define mask_bits(mask) ((u32)(mask))
+/* The empty assembly parts the widening from a comparison. GCC 12 would merge them, spill 16 bits and reload 32. */
+INLINE u32 mask_bits(vmask mask)
+{
+    if (!__builtin_constant_p(mask))
+        __asm__("" : "+r"(mask));
+    return mask;
+}
 
 #define mask_of_bits(bits) ((vmask)(bits))
 
