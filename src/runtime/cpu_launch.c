@@ -158,7 +158,7 @@ static eft_status run_shares(void *context, int64_t first, int64_t last)
     eft_status status = run_timed(launch, own ?: launch->values, MIN(first * each, count), MIN(last * each, count));
     void *address;
 
-    if (own && !run_guarded(close_own, &(Closing){launch, own}, &address))
+    if (own && !run_guarded(&launch->interruptible, close_own, &(Closing){launch, own}, &address))
         status = report_fault(&(Chunk){launch, .fault = {.site = -1}}, (uintptr_t)address);
     free(own);
     return status;
