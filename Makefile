@@ -29,7 +29,7 @@ test: build $(VENV)/has-test $(VENV)/has-torch $(VENV)/has-libraries $(VENV)/has
 
 # make bench ARGS="softmax transpose"
 bench: build $(VENV)/has-torch $(VENV)/has-libraries $(VENV)/has-nvcc
-	@if build/python/eft/bin/eft info | grep -q '^cuda:0'; then $(PIP) --group triton; fi
+	@if build/python/eft/bin/eft info | grep -q '^cuda:0'; then $(PIP) --group triton; else $(PIP) --group numba; fi
 	@$(VENV)/bin/python bench/run.py $(ARGS)
 
 # Needs clang-format and clang-tidy 14.

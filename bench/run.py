@@ -1,7 +1,8 @@
 """Times Eft beside its peers, and prints Markdown tables. A ratio above 1 means that Eft is faster.
 
-On the CPU the peer is PyTorch; on a GPU, Triton and PyTorch. Each side has a process of its own and starts with empty
-caches, the NVIDIA driver's included. The sides take turns, so that a busy machine slows all of them alike.
+On the CPU the peers are PyTorch, torch.compile and Numba; on a GPU, Triton and PyTorch. Each side has a process of its
+own and starts with empty caches, the NVIDIA driver's included. The sides take turns, so that a busy machine slows all
+of them alike.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from chart import chart
 from sides import Side
@@ -20,6 +22,7 @@ from sides import Side
 Times = dict[str, dict[str, float]]
 
 ROUNDS = 3
+SLOW_SECONDS = 0.5  # a side that takes longer has one turn
 # In a mean, no ratio of kernel times counts for more, so that one pathological peer cannot carry it.
 MEAN_CAP = 5
 
@@ -39,7 +42,11 @@ def print_comparison(title: str, times: Times, sides: list[str], unit: str, cap:
     rows = [
         [workload]
         + [
-            f"{row[side] * scale:.{2 if row[side] * scale < 100 else 0}f}" if side in row else "failed"
+            f"{row[side] * scale:.{2 if row[side] * scale < 100 else 0}f}"
+            if side in row
+            else ""
+            if side == "Numba"
+            else "failed"
             for side in sides
         ]
         + [f"{ratios[peer][workload]:.2f}" if workload in ratios[peer] else "" for peer in peers]
@@ -71,11 +78,13 @@ def compare(sides: list[Side], workloads: list[str], size: str, method: str) -> 
     compiles: Times = {workload: {} for workload in workloads}
     for workload in workloads:
         turns: dict[Side, list[float]] = {}
-        for side in sides:
+        for side in (side for side in sides if workload in side.ready.result()):
             if (seconds := attempt(side, workload, "prepare", workload, size)) is not None:
                 compiles[workload][side.name] = max(seconds, 1e-6)
                 turns[side] = []
         for side in [*turns] * ROUNDS:
+            if min(turns.get(side) or [0]) > SLOW_SECONDS:
+                continue
             if side in turns and (seconds := attempt(side, workload, method)) is not None:
                 turns[side].append(seconds)
             else:
@@ -112,9 +121,32 @@ def draw(panels: dict[str, Times], path: Path) -> None:
     path.write_text(chart("How many times faster than Triton", names, ratios))
 
 
+def print_against_faster(title: str, kernels: Times) -> None:
+    faster = {
+        workload: {"Eft": row["Eft"], "the faster": min(row["PyTorch"], row.get("torch.compile", row["PyTorch"]))}
+        for workload, row in kernels.items()
+        if {"Eft", "PyTorch"} <= row.keys()
+    }
+    title += " against the faster of PyTorch and torch.compile"
+    print_comparison(title, faster, ["Eft", "the faster"], "µs", MEAN_CAP)
+
+
+def compare_on_avx2(size: str, workloads: list[str], cache: str) -> None:
+    limits = {"EFT_CPU": "avx2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+    with patch.dict(os.environ, limits, ONEDNN_MAX_CPU_ISA="AVX2"):
+        sides = [Side(name, "cpu", tempfile.mkdtemp(dir=cache)) for name in ("Eft", "PyTorch")]
+        kernels, _ = compare(sides, workloads, size, "kernel_seconds")
+    print_comparison("Kernel time with AVX2 alone", kernels, ["Eft", "PyTorch"], "µs", MEAN_CAP)
+    for side in sides:
+        side.stop()
+
+
 def run_comparisons(device: str, size: str, workloads: list[str], cache: str, chart_path: Path) -> bool:
     has_triton = device == "cuda" and importlib.util.find_spec("triton") is not None
-    names = ["Eft", "Triton", "PyTorch"] if has_triton else ["Eft", "PyTorch"]
+    compilers = ["Eft", "Triton"] if has_triton else ["Eft"]
+    names = [*compilers, "PyTorch"]
+    if device == "cpu":
+        names += ["torch.compile", "Numba"] if importlib.util.find_spec("numba") else ["torch.compile"]
     sides = [Side(name, device, tempfile.mkdtemp(dir=cache)) for name in names]
     known = [side.ready.result() for side in sides][0]
     if unknown := set(workloads) - set(known):
@@ -125,19 +157,24 @@ def run_comparisons(device: str, size: str, workloads: list[str], cache: str, ch
     main, further = ({name: row for name, row in kernels.items() if known[name] == kind} for kind in (True, False))
     print_comparison(f"Kernel time on the {place}, {size} size", main, names, "µs", MEAN_CAP)
     print_comparison(f"Further kernels on the {place}, {size} size", further, names, "µs", MEAN_CAP)
-    print_comparison(f"Cold compile for the {place}", {name: compiles[name] for name in main}, names[:-1], "ms")
+    if device == "cpu":
+        print_against_faster("Kernel time", main)
+        print_against_faster("Further kernels", further)
+    print_comparison(f"Cold compile for the {place}", {name: compiles[name] for name in main}, compilers, "ms")
     if device == "cuda":
-        launches, _ = compare(sides[:-1], list(main), "small", "launch_seconds")
-        print_comparison("Launch from Python on the GPU", launches, names[:-1], "µs")
+        launches, _ = compare(sides[: len(compilers)], list(main), "small", "launch_seconds")
+        print_comparison("Launch from Python on the GPU", launches, compilers, "µs")
     if has_triton and not workloads:
         print_comparison(
-            "From the import to a first result", {"one small kernel": time_first_results(cache)}, names[:-1], "ms"
+            "From the import to a first result", {"one small kernel": time_first_results(cache)}, compilers, "ms"
         )
         draw({"Kernel time": main, "Cold compile": compiles, "Launch": launches}, chart_path)
     if not workloads or "matmul_fp16" in workloads:
-        compare_autotuning(sides[:-1])
+        compare_autotuning(sides[: len(compilers)])
     for side in sides:
         side.stop()
+    if device == "cpu" and importlib.import_module("torch").backends.cpu.get_cpu_capability() == "AVX512":
+        compare_on_avx2(size, list(main), cache)
     return all("Eft" in row for row in kernels.values())
 
 
@@ -168,6 +205,11 @@ def main() -> int:
         print("```\n", flush=True)
 
         size = arguments.size or ("large" if device == "cuda" else "medium")
+        if device == "cpu":
+            import cpu
+
+            print_table("The processors' limits", ["", "Best"], cpu.limits())
+            print_table("Large tiles, and the pool", ["", "Eft"], cpu.compiles() + cpu.pool_beside_pytorch())
         is_right = run_comparisons(device, size, arguments.workloads, cache, arguments.chart)
         print_table("Overheads", ["", "Eft"], overheads.measure(device))
         if not arguments.workloads:

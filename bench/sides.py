@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from types import ModuleType
 from unittest.mock import Mock
 
@@ -48,14 +49,16 @@ def burst_seconds(run: Callable[[], object], wait: Callable[[], None] = lambda: 
 
 
 class Worker:
-    """Holds one workload at a time. `name` is "Eft", "Triton" or "PyTorch"."""
+    """Holds one workload at a time. `name` is "Eft", "Triton", "PyTorch", "torch.compile" or "Numba"."""
 
     def __init__(self, name: str, device: str, cache: str) -> None:
         os.environ.update(TRITON_CACHE_DIR=cache, EFT_CACHE_DIR=cache, CUDA_CACHE_DISABLE="1")
+        os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, TORCHINDUCTOR_COMPILE_THREADS="1")
         import torch
 
-        # PyTorch's side builds the same cases but launches none of their kernels, so it needs neither compiler.
-        package = Mock(cdiv=lambda x, y: -(-x // y)) if name == "PyTorch" else importlib.import_module(name.lower())
+        # The other sides build the same cases but launch none of their kernels, so they need neither compiler.
+        launches = name in ("Eft", "Triton")
+        package = importlib.import_module(name.lower()) if launches else Mock(cdiv=lambda x, y: -(-x // y))
         workloads = load_workloads(package)
         self.name, self.device, self.torch, self.cases = name, device, torch, workloads.CASES
         self.package, self.workloads = package, workloads
@@ -64,7 +67,17 @@ class Worker:
 
     def names(self) -> dict[str, bool]:
         """Each workload, and whether it is one of the main ones."""
-        return {name: make.__module__ == "workloads" for name, make in self.cases.items()}
+        names = importlib.import_module("numba_loops").LOOPS if self.name == "Numba" else self.cases
+        return {name: self.cases[name].__module__ == "workloads" for name in names}
+
+    def runner(self, workload: str, case) -> Callable[[], object]:
+        if self.name == "Numba":
+            arrays = (tensor.numpy() for tensor in (*case.inputs, case.out))
+            return partial(importlib.import_module("numba_loops").LOOPS[workload], *arrays)
+        if self.name == "torch.compile":
+            self.torch.compiler.reset()
+            return partial(self.torch.compile(case.reference), *case.inputs)
+        return partial(case.reference, *case.inputs) if self.name == "PyTorch" else case.run
 
     def prepare(self, workload: str, size: str) -> float:
         """Checks the result, and returns how much longer the first run took than the second."""
@@ -72,10 +85,10 @@ class Worker:
         self.torch.cuda.empty_cache()
         self.torch.manual_seed(0)
         case = self.cases[workload](self.device, size)
-        self.run = (lambda: case.reference(*case.inputs)) if self.name == "PyTorch" else case.run
+        self.run = self.runner(workload, case)
         case.poison()
         first = wall_seconds(self.run, self.wait)
-        if self.name != "PyTorch" and not case.is_right(exact=size == "small"):
+        if self.name not in ("PyTorch", "torch.compile") and not case.is_right(exact=size == "small"):
             raise ArithmeticError("wrong result")
         return first - wall_seconds(self.run, self.wait)
 
@@ -84,7 +97,7 @@ class Worker:
             return self.device_seconds()
         # The best time: on a shared machine, page faults and neighbours only ever add to it.
         deadline, times = time.perf_counter() + 0.2, []
-        while len(times) < 3 or time.perf_counter() < deadline:
+        while not times or time.perf_counter() < deadline:
             times.append(wall_seconds(self.run, self.wait))
         time.sleep(0.05)  # lets this side's threads stop spinning
         return min(times)
