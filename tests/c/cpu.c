@@ -97,7 +97,8 @@ static void test_small_and_large(eft_kernel *kernel)
     OK(launch(kernel, 1, ARGUMENTS(INTS(x, BLOCK))));
     CHECK(pauses == 1 && thread_count() == before && x[BLOCK - 1] == 2);
     increment_large(kernel);
-    CHECK(pauses == 11 && resumes == 11 && thread_count() >= before + THREADS - 1);
+    /* One is for loading the variant for large grids. */
+    CHECK(pauses == 12 && resumes == 12 && thread_count() >= before + THREADS - 1);
 }
 
 static void *meet_often(void *kernel)

@@ -18,7 +18,8 @@ static void test_devices(const char *name)
     CHECK((info->kind == EFT_DEVICE_CPU) == (info->capability == 0));
     FAILS(eft_device_open("tpu", &other), EFT_BAD_ARGUMENT, "'tpu', which is no device");
     FAILS(eft_device_open("cuda:-1", &other), EFT_BAD_ARGUMENT, "cuda:N");
-    FAILS(eft_device_open("cuda:200", &other), EFT_DEVICE_ERROR, eft_cuda_device_count() ? "no cuda:200" : "driver");
+    const char *absence = eft_cuda_device_count() ? "no cuda:200" : "driver"; /* which may replace the message */
+    FAILS(eft_device_open("cuda:200", &other), EFT_DEVICE_ERROR, absence);
     FAILS(eft_device_synchronize(NULL), EFT_BAD_ARGUMENT, "device is NULL");
     setenv("EFT_DEVICE", name, 1);
     CHECK(open_device(NULL) == device);
