@@ -190,11 +190,11 @@ def test_long_unrolled_chain():
     def kernel(x):
         i = tl.arange(0, 64)
         total = tl.zeros((64,), tl.int32)
-        for row in tl.static_range(20):
+        for row in tl.static_range(40):
             total = total * 3 + tl.load(x + row * 64 + i, i < 50)
         tl.store(x + i, total)
 
-    x = np.arange(20 * 64, dtype=np.int32).reshape(20, 64)
+    x = np.arange(40 * 64, dtype=np.int32).reshape(40, 64)
     want = np.zeros(64, np.int32)
     for row in x:
         want = want * 3 + row * (np.arange(64) < 50)

@@ -8,6 +8,8 @@
 
 /* Only a row of at least 2^this strips repays a second loop that exists just to drop its selects. */
 enum { LONG_ROW_BITS = 4 };
+/* With more, the rows' addresses are out of registers anyway, and the C compiler is slow to find that out. */
+enum { MOST_ACCESSES = 32 };
 
 /* A condition that holds for some leading lanes: for at least `whole`, and at most `live`. Each is C in two pieces,
  * between which goes the number of lanes that other conditions have left. */
@@ -156,12 +158,13 @@ void measure_row(Emitter *e)
     Cuts cuts = {0};
     int accesses = 0;
 
-    if (!nest->depth || nest->loops[nest->depth].unit != 0)
+    for (uint32_t i = 0; i < nest->stage->homed.count; i++)
+        accesses += is_access(inst(e->f, nest->stage->homed.items[i])->op);
+    if (!nest->depth || nest->loops[nest->depth].unit != 0 || accesses > MOST_ACCESSES)
         return;
     IndexMap start = at_start(&nest->order, row_bits(e));
     for (uint32_t i = 0; i < nest->stage->homed.count; i++) {
         Ref ref = nest->stage->homed.items[i];
-        accesses += is_access(inst(e->f, ref)->op);
         if (!is_contiguous(e, ref, row_bits(e)) || !is_known_early(e, pointer_of(e->f, ref)))
             continue;
         Value row = evaluate_tile(e, pointer_of(e->f, ref), &start);
