@@ -165,3 +165,14 @@ def test_exp_keeps_subnormals_and_overflows_on_time():
     with np.errstate(over="ignore"):
         want = np.exp2((x * np.float32(np.log2(np.e))).astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(out, want, rtol=2.4e-7, atol=1.5e-45)
+
+
+def test_a_shuffle_of_doubles_that_repeats_lanes():
+    @eft.jit
+    def kernel(x, out):
+        values = tl.load(x + tl.arange(0, 32)[:, None] % 8 + tl.arange(0, 4)[None, :] // 4)
+        tl.store(out + tl.arange(0, 64), tl.split(tl.reshape(values, (64, 2)))[0])
+
+    x, out = np.arange(8.0), np.zeros(64)
+    kernel[(1,)](x, out)
+    np.testing.assert_array_equal(out, np.tile(x.repeat(2), 4))

@@ -475,8 +475,8 @@ static const char *shuffle_halves(Emitter *e, const Value *sources, const uint32
         const char *source = half_of(e, sources[half / 2], (int)half % 2).text;
         for (uint32_t lane = 0; lane < lanes; lane++)
             indices[lane] = from[lane] / lanes == half ? from[lane] % lanes : lanes + lane;
-        text = job_format(e->job, "SHUFFLE(hi64, %s, %s, %s)", source, text ? text : source,
-                          number_list(e, indices, lanes));
+        text =
+            job_format(e->job, "SHUFFLE_64(%s, %s, %s)", source, text ? text : source, number_list(e, indices, lanes));
     }
     return text;
 }

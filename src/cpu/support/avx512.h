@@ -44,6 +44,14 @@ INLINE vi32 join_halves(hi32 low, hi32 high)
     return whole;
 }
 
+/* GCC 12 picks a wrong instruction for some orders. */
+#define SHUFFLE_64(a, b, ...) \
+    ({ \
+        __auto_type shuffled_ = a; \
+        __asm__("vpermt2q %2, %1, %0" : "+v"(shuffled_) : "v"((hi64){__VA_ARGS__}), "v"(b)); \
+        shuffled_; \
+    })
+
 #define vis_nan(x) COMPARE_32(f32, x, !=, x)
 
 #define BLEND(name, mask, a, b) \

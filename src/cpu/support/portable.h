@@ -46,6 +46,8 @@ INLINE vi32 join_halves(hi32 low, hi32 high)
 #define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){__VA_ARGS__})
 #endif
 
+#define SHUFFLE_64(a, b, ...) SHUFFLE(hi64, a, b, __VA_ARGS__)
+
 #define PUT_FIRST(count, to, vector) \
     ({ \
         __auto_type first_ = vector; \
