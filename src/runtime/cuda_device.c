@@ -426,11 +426,13 @@ static eft_status entry_launch(eft_entry *base, const eft_entry_config *config, 
 /* No interleaving, and zeros outside the tensor, are both the constant 0; the swizzles count up from none. */
 static eft_status map_tensor(eft_device *device, const TensorShape *shape, TensorMap *map)
 {
-    static const int types[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+    static const int types[] = {[1] = CU_TENSOR_MAP_DATA_TYPE_UINT8,
+                                [2] = CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                [4] = CU_TENSOR_MAP_DATA_TYPE_UINT32,
+                                [8] = CU_TENSOR_MAP_DATA_TYPE_UINT64};
     static const uint32_t every_element[] = {1, 1, 1, 1, 1};
 
-    return CALL(device, cuTensorMapEncodeTiled, map, types[trailing_zeros(shape->elem_size)], shape->rank,
+    return CALL(device, cuTensorMapEncodeTiled, map, types[shape->elem_size], shape->rank,
                 (void *)(uintptr_t)shape->base, shape->extents, shape->strides, shape->box, every_element, 0,
                 trailing_zeros(shape->swizzle / 16), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
 }
