@@ -32,10 +32,12 @@ bench: build $(VENV)/has-torch $(VENV)/has-libraries $(VENV)/has-nvcc
 	@if build/python/eft/bin/eft info | grep -q '^cuda:0'; then $(PIP) --group triton; else $(PIP) --group numba; fi
 	@$(VENV)/bin/python bench/run.py $(ARGS)
 
-# Needs clang-format and clang-tidy 14.
-lint: build $(VENV)/has-lint
+# Needs clang-format and clang-tidy 14. The mock driver includes the cuda.h that comes with nvcc.
+lint: build $(VENV)/has-lint $(VENV)/has-nvcc
 	clang-format --dry-run --Werror $(C_FILES)
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P "$$(nproc)" clang-tidy -p build --quiet 2>/dev/null
+	@nvcc="$$(realpath "$$(build/python/eft/bin/eft info | sed -n 's/^nvcc *//p')")"; \
+		echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P "$$(nproc)" \
+		clang-tidy -p build --quiet --extra-arg="-isystem$${nvcc%/*}/../include" 2>/dev/null
 	$(VENV)/bin/python -m ruff format --check
 	$(VENV)/bin/python -m ruff check
 	$(VENV)/bin/python -m mypy

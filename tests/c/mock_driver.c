@@ -8,7 +8,7 @@
 #include <string.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters) */
+/* NOLINTBEGIN(misc-unused-parameters,readability-inconsistent-declaration-parameter-name) */
 
 enum { DEFAULT_SHARED = 48 << 10, MOST_SHARED = 227 << 10 };
 
@@ -222,4 +222,4 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned gx, unsigned gy
     return result;
 }
 
-/* NOLINTEND(misc-unused-parameters) */
+/* NOLINTEND(misc-unused-parameters,readability-inconsistent-declaration-parameter-name) */
