@@ -5,8 +5,7 @@
  * A hash that is used as an index relies on wrapping, and must not depend on the size of the table's storage. But a
  * hash has to be brought into range, by `%`, `&`, `>>` or the like. So all that reaches an address without such a step
  * is an index. Behind one, the search stops at XOR and at multiplication by a large odd constant, and it does not pass
- * the
- * `%` or `&` of loaded data. */
+ * the `%` or `&` of loaded data. */
 #include "opt/affine.h"
 #include "opt/rewrite.h"
 
